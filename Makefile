@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.ready
+PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos protos/passwire_protos/v1/*.proto
+
+.PHONY: setup engines demo test test-cluster soak lint protos bench
+
+setup: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet -c constraints.txt -e ".[tirx,cluster,otel,dev]"
+	touch $@
+
+demo: $(READY)
+	$(BIN)/python examples/demo.py
+
+engines: $(READY)
+	$(BIN)/passwire engines add --data-dir $(VENV)/data tvm mlir torch-mlir
+
+test: engines
+	$(BIN)/pytest -n 2 --dist loadfile
+
+test-cluster: $(READY)
+	$(BIN)/pytest -o addopts= tests/cluster
+
+soak: $(READY)
+	$(BIN)/pytest -o addopts= -s tests/soak
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+	rm -rf build/protos && mkdir -p build/protos
+	$(PROTOC) --python_out=build/protos --pyi_out=build/protos
+	diff -r -x '*.proto' -x '__*' build/protos/passwire_protos/v1 protos/passwire_protos/v1
+
+protos: $(READY)
+	$(PROTOC) --python_out=protos --pyi_out=protos
+
+bench: engines
+	$(BIN)/python benchmarks/run.py

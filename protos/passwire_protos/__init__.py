@@ -1,0 +1,1 @@
+"""The Passwire protocol, and the logic that both of its ends need."""

@@ -1,0 +1,93 @@
+"""Cutting bytes into blobs, and naming, packing and checking those."""
+
+import threading
+from collections.abc import Iterable, Iterator
+
+import zstandard
+from blake3 import blake3
+
+from passwire_protos import pb
+from passwire_protos.faults import Code, Fault
+
+MAX_BLOB_BYTES = 1 << 20
+_LONG_LITERAL_BYTES = 32 << 10
+
+Contents = dict[bytes, bytes]
+"""Uncompressed content by digest."""
+
+
+class _Zstd(threading.local):
+    def __init__(self) -> None:
+        self.compressor = zstandard.ZstdCompressor(level=1)
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+_zstd = _Zstd()
+
+
+def digest_of(content: bytes) -> bytes:
+    return blake3(content).digest()
+
+
+def pack(digest: bytes, content: bytes) -> pb.Blob:
+    return pb.Blob(digest=digest, data=_zstd.compressor.compress(content))
+
+
+def unpack(blob: pb.Blob) -> bytes:
+    """Return a blob's content. Its size is checked before decompressing, and its digest after."""
+    data = blob.data
+    try:
+        if not 0 <= zstandard.frame_content_size(data) <= MAX_BLOB_BYTES:
+            raise Fault(Code.TOO_LARGE, f"a blob must state a size of at most {MAX_BLOB_BYTES}")
+        content = _zstd.decompressor.decompress(data, allow_extra_data=False)
+    except zstandard.ZstdError as error:
+        raise Fault(Code.INVALID_REQUEST, f"a blob is not a zstd frame: {error}") from None
+    if digest_of(content) != blob.digest:
+        raise Fault(Code.INVALID_REQUEST, "a blob's content does not match its digest")
+    return content
+
+
+def cut(data: bytes) -> tuple[pb.Part, Contents]:
+    part = pb.Part(size=len(data))
+    contents: Contents = {}
+    start = 0
+    for end in (*_long_literal_edges(data), len(data)):
+        for offset in range(start, end, MAX_BLOB_BYTES):
+            content = data[offset : min(offset + MAX_BLOB_BYTES, end)]
+            digest = digest_of(content)
+            part.chunks.append(digest)
+            contents[digest] = content
+        start = end
+    return part, contents
+
+
+def join(part: pb.Part, contents: Contents) -> bytes:
+    chunks = [contents[digest] for digest in part.chunks]
+    # Limits are checked against the stated size.
+    if sum(map(len, chunks)) != part.size:
+        raise Fault(Code.INVALID_REQUEST, "a part's blobs do not add up to its stated size")
+    return b"".join(chunks)
+
+
+def _long_literal_edges(data: bytes) -> Iterator[int]:
+    """Find quoted strings, such as encoded weights, by probing at half their least length."""
+    floor = 0
+    while (end := data.find(b'"', floor + _LONG_LITERAL_BYTES // 2)) >= 0:
+        start = max(data.rfind(b'"', floor, end), floor)
+        if end - start >= _LONG_LITERAL_BYTES:
+            yield from (start, end)
+        floor = end
+
+
+def in_batches(blobs: Iterable[pb.Blob]) -> Iterator[list[pb.Blob]]:
+    """Group blobs into messages that stay under gRPC's default size limit."""
+    batch: list[pb.Blob] = []
+    size = 0
+    for blob in blobs:
+        batch.append(blob)
+        size += blob.ByteSize()
+        if size >= MAX_BLOB_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

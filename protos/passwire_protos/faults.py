@@ -1,0 +1,67 @@
+"""Failure codes, and the exception that carries a failure up to a boundary."""
+
+import difflib
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Any
+
+from passwire_protos import pb
+
+
+class Code(StrEnum):
+    INVALID_REQUEST = "invalid_request"
+    INVALID_MODULE = "invalid_module"
+    INVALID_PIPELINE = "invalid_pipeline"
+    INVALID_CONFIG = "invalid_config"
+    INVALID_TARGET = "invalid_target"
+    UNKNOWN_ENGINE = "unknown_engine"
+    ENGINE_UNAVAILABLE = "engine_unavailable"
+    UNAUTHENTICATED = "unauthenticated"
+    FORBIDDEN = "forbidden"
+    NOT_FOUND = "not_found"
+    TOO_LARGE = "too_large"
+    BUSY = "busy"
+    UNAVAILABLE = "unavailable"
+    PASS_FAILED = "pass_failed"
+    CRASHED = "crashed"
+    DEADLINE_EXCEEDED = "deadline_exceeded"
+    STALLED = "stalled"
+    INTERNAL = "internal"
+
+
+class Fault(Exception):
+    def __init__(self, code: str, message: str, **details: Any) -> None:
+        super().__init__(message)
+        self.failure = pb.Failure(code=code, message=printable(message), **details)
+
+    @classmethod
+    def of(cls, failure: pb.Failure) -> "Fault":
+        fault = cls(failure.code, failure.message)
+        fault.failure.CopyFrom(failure)
+        return fault
+
+
+def printable(text: str) -> str:
+    """Protobuf refuses lone surrogates, which file names and JSON escapes can hold."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def near_matches(name: str, known: Iterable[str], cutoff: float = 0.7) -> list[str]:
+    # Names share long prefixes, which would make any two look alike.
+    by_last_word: dict[str, list[str]] = {}
+    for candidate in known:
+        by_last_word.setdefault(candidate.rpartition(".")[2].lower(), []).append(candidate)
+    word = name.rpartition(".")[2].lower()[:100]
+    close = difflib.get_close_matches(word, by_last_word, cutoff=cutoff)
+    return [candidate for match in close for candidate in by_last_word[match]][:3]
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    """Word the complaint about a name that is not among `known`."""
+    known = list(known)
+    complaint = f"unknown {what} {name[:200]!r}"
+    if matches := near_matches(name, known):
+        return f"{complaint} (did you mean {' or '.join(matches)}?)"
+    if len(known) <= 8:
+        return f"{complaint} (expected: {', '.join(known) or 'none'})"
+    return complaint

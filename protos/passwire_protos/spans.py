@@ -1,0 +1,84 @@
+"""Folding an event stream into spans, one for each pass."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from passwire_protos import pb
+
+Status = Literal["ok", "failed", "vetoed", "skipped"]
+Where = Literal["server", "client", "cache"]
+
+_REASONS = {
+    pb.PassSkipped.REASON_DISABLED: "disabled",
+    pb.PassSkipped.REASON_OPT_LEVEL: "opt_level",
+}
+
+
+@dataclass(eq=False, slots=True)
+class Span:
+    name: str
+    depth: int
+    where: Where
+    status: Status = "failed"
+    """A pass counts as failed until its end is reported."""
+    seconds: float = 0.0
+    changed: bool = False
+    reason: str = ""
+    """Why a pass was skipped: "disabled" or "opt_level"."""
+    messages: list[pb.Event] = field(default_factory=list, repr=False)
+    """Output, diagnostics and remarks from this pass itself."""
+    moments: list[int] = field(default_factory=list, repr=False)
+    """The moments of its start and end."""
+
+    def to_json(self) -> dict[str, Any]:
+        names = ("name", "depth", "status", "seconds", "changed", "where", "reason")
+        return {name: getattr(self, name) for name in names}
+
+
+def skipped_span(name: str, depth: int, where: Where, reason: pb.PassSkipped.Reason) -> Span:
+    return Span(str(name), depth, where, "skipped", reason=_REASONS[reason])
+
+
+class SpanFolder:
+    def __init__(self) -> None:
+        self.spans: list[Span] = []
+        self.messages: list[pb.Event] = []
+        """Those from outside any pass."""
+        self._open: list[Span] = []
+        self._moment = 0
+
+    def add(self, events: Iterable[pb.Event], where: Where) -> None:
+        for event in events:
+            kind = event.WhichOneof("kind")
+            if kind == "started":
+                self._start(event.started, where)
+            elif kind == "finished":
+                self._finish(event.finished, where)
+            elif kind == "skipped":
+                skipped = event.skipped
+                self.spans.append(
+                    skipped_span(skipped.info.name, skipped.depth, where, skipped.reason)
+                )
+            else:
+                (self._open[-1].messages if self._open else self.messages).append(event)
+
+    @property
+    def running(self) -> Span | None:
+        return self._open[-1] if self._open else None
+
+    def _start(self, started: pb.PassStarted, where: Where) -> None:
+        # Passes still open at this depth failed, and their caller went on.
+        del self._open[started.depth :]
+        span = Span(started.info.name, started.depth, where, moments=[self._moment])
+        self.spans.append(span)
+        self._open.append(span)
+        self._moment += 1
+
+    def _finish(self, finished: pb.PassFinished, where: Where) -> None:
+        span = self._open[finished.depth]
+        del self._open[finished.depth :]
+        span.status = "vetoed" if finished.vetoed else "ok"
+        span.seconds, span.changed, span.where = finished.seconds, finished.changed, where
+        span.moments.append(self._moment)
+        self._moment += 1
