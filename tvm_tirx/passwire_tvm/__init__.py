@@ -1,0 +1,1 @@
+"""All that imports TVM, for both the tirx and the tvm engine."""

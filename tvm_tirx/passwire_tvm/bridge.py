@@ -1,0 +1,62 @@
+"""The one instrument on a worker's PassContext. It turns the engine's hooks into a job's events."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from passwire_protos.passinfo import PassInfo
+from passwire_tvm.changes import module_changed
+from passwire_tvm.modules import JobModules
+from passwire_tvm.native import IRModule, make_instrument
+from passwire_worker.job import Job
+
+
+class Bridge:
+    def __init__(
+        self,
+        job: Job,
+        modules: JobModules,
+        info_of: Callable[[Any], PassInfo],
+        changed: Callable[[str, IRModule, IRModule], bool] | None = None,
+        no_op: str | None = None,
+    ) -> None:
+        """`no_op` names a pass that is reported as run, but is left out."""
+        self._job = job
+        self._save = modules.save
+        self._info_of = info_of
+        self._changed = changed or (lambda name, before, after: module_changed(before, after))
+        self._no_op = no_op
+        self._open: list[tuple[Any, IRModule]] = []
+        self._announced = False
+
+    def instrument(self) -> Any:
+        asks = self._job.can_veto or self._no_op is not None
+        return make_instrument(self._should_run if asks else None, self._before, self._after)
+
+    def _should_run(self, module: IRModule, info: Any) -> bool:
+        self._announced = self._start(module, info)
+        if self._announced and info.name == self._no_op:
+            self._announced = False
+            self._after(module, info)
+        return self._announced
+
+    def _before(self, module: IRModule, info: Any) -> None:
+        # The engine asks nothing about a required pass.
+        if not self._announced:
+            self._start(module, info)
+        self._announced = False
+
+    def _start(self, module: IRModule, info: Any) -> bool:
+        proceed = self._job.start(self._info_of(info), partial(self._save, module))
+        if proceed:
+            # A shallow copy, because a Python pass may edit its module in place.
+            self._open.append((info, module.clone()))
+        return proceed
+
+    def _after(self, module: IRModule, info: Any) -> None:
+        started, before = self._open.pop()
+        while not started.same_as(info):
+            self._job.abandon()
+            started, before = self._open.pop()
+        changed = partial(self._changed, info.name, before, module)
+        self._job.finish(changed, partial(self._save, module))

@@ -1,0 +1,42 @@
+"""The TVM of this environment. The two distributions can't share one, so there is no choice."""
+
+import importlib
+import importlib.util
+from typing import Any
+
+import tvm_ffi
+
+ENGINE = "tirx" if importlib.util.find_spec("tvm_tirx") else "tvm"
+
+tvm: Any = importlib.import_module({"tirx": "tvm_tirx", "tvm": "tvm"}[ENGINE])
+ir = tvm.ir
+transform = ir.transform
+instrument = transform.instrument if ENGINE == "tirx" else ir.instrument
+Target = tvm.target.Target
+VERSION: str = tvm.__version__
+
+# The engines build these classes at run time, so a checker knows nothing of them.
+IRModule = Any
+Function = Any
+Pass = Any
+
+current_context = tvm_ffi.get_global_func("transform.GetCurrentPassContext")
+_structural_equal = tvm_ffi.get_global_func("ffi.StructuralEqual")
+
+
+def equal(left: Any, right: Any) -> bool:
+    return bool(left.same_as(right) or _structural_equal(left, right, False, False))
+
+
+def fields_of_type(type_key: str) -> list[Any]:
+    return list(tvm_ffi.core._lookup_or_register_type_info_from_type_key(type_key).fields)
+
+
+def make_instrument(should_run: Any, before: Any, after: Any) -> Any:
+    """Built from closures, because instances of PassInstrument's subclasses are never freed."""
+    name = {"tirx": "transform.PassInstrument", "tvm": "instrument.PassInstrument"}[ENGINE]
+    return tvm_ffi.get_global_func(name)("passwire", None, None, should_run, before, after)
+
+
+def load_library(path: str) -> Any:
+    return tvm_ffi.load_module(path)

@@ -1,0 +1,104 @@
+"""Running passes on a share of a module, and checking that nothing shows it was a share.
+
+A module keeps its functions in the order in which they were put in. A few passes put in again
+the ones that they change, and then the ones that they make, so those go to the back. Each
+function's history of such moves gives its place in the whole module.
+
+Two guard functions stand for the rest of the module, one at each end. They keep a lone function
+from being taken for the entry point, and they expose any move that the history does not explain.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import tvm_ffi
+
+from passwire_protos import manifests, pb
+from passwire_tvm.changes import changed_functions, same_shell
+from passwire_tvm.flavors import Flavor
+from passwire_tvm.groups import module_of
+from passwire_tvm.native import IRModule, ir
+
+_GUARDS = ("passwire_front_guard", "passwire_back_guard")
+_KEPT, _CHANGED, _MADE = b"0", b"1", b"2"
+
+
+class Share:
+    def __init__(self, manifest: pb.Module, module: IRModule, flavor: Flavor) -> None:
+        self._groups = [list(part.functions) for part in manifest.parts]
+        self._module = module
+        self._reordering = flavor.reordering_passes
+        self._changes: list[set[str]] = []
+        front, back = ((ir.GlobalVar(name), flavor.sample(name)) for name in _GUARDS)
+        self.guarded = module_of([front, *module.functions.items(), back], like=module)
+        self._original = _names(self.guarded)
+        # The function that each one comes from, and its moves, the latest first.
+        self._places = {name: (name, b"") for name in self._original}
+
+    def record_changes(self, pass_name: str, before: IRModule, after: IRModule) -> bool:
+        changed = set(changed_functions(before, after))
+        self._changes.append(changed)
+        if pass_name in self._reordering:
+            self._record_moves(changed, after)
+        return False
+
+    def results(
+        self, after: IRModule, save: Callable[[IRModule], pb.Module]
+    ) -> list[pb.GroupResult]:
+        """One for each group, or none if the whole module's result can't be derived from them."""
+        members = {str(var.name_hint): (var, function) for var, function in after.functions.items()}
+        if not (members.keys() <= self._places.keys() and same_shell(self._module, after)):
+            return []
+        places = [
+            pb.Place(function=name, origin=origin, moves=moves)
+            for name, (origin, moves) in self._places.items()
+            if name in members
+        ]
+        if manifests.order_from_places(places, self._original) != list(members):
+            return []
+
+        group_of = {name: index for index, group in enumerate(self._groups) for name in group}
+        owner = {name: group_of.get(origin) for name, (origin, _) in self._places.items()}
+        results = [pb.GroupResult() for _ in self._groups]
+        for place in places:
+            if (index := owner[place.function]) is not None:
+                results[index].places.append(place)
+        ours = [member for name, member in members.items() if owner[name] is not None]
+        for part in save(module_of(ours)).parts if ours else ():
+            index, *others = {owner[name] for name in part.functions}
+            if others or index is None:
+                return []
+            results[index].module.parts.append(part)
+        flags = [bytearray(len(self._changes)) for _ in self._groups]
+        for position, changed in enumerate(self._changes):
+            for name in changed:
+                if (index := owner.get(name)) is not None:
+                    flags[index][position] = 1
+        for result, changed_by in zip(results, flags, strict=True):
+            result.changed = bytes(changed_by)
+        return results
+
+    def _record_moves(self, changed: set[str], after: IRModule) -> None:
+        earlier = self._places
+        self._places = {
+            name: (origin, (_CHANGED if name in changed else _KEPT) + moves)
+            for name, (origin, moves) in earlier.items()
+        }
+        if made := [name for name in _names(after) if name not in earlier]:
+            # A new kernel comes from the function that launches it by name.
+            hosts = [name for name in changed if name in earlier and name in after]
+            launcher = {text: host for host in hosts for text in _strings_in(after[host])}
+            for name in made:
+                if name in launcher:
+                    origin, moves = earlier[launcher[name]]
+                    self._places[name] = (origin, _MADE + moves)
+
+
+def _names(module: IRModule) -> list[str]:
+    return [str(var.name_hint) for var in module.functions]
+
+
+def _strings_in(function: Any) -> set[str]:
+    found: set[str] = set()
+    tvm_ffi.structural_walk(function, (ir.StringImm, lambda node: found.add(str(node.value))))
+    return found

@@ -1,0 +1,25 @@
+"""Finding the engine's own pass factories."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from passwire_tvm.flavors import Flavor
+from passwire_tvm.native import Pass, transform
+
+
+def stock_factories(flavor: Flavor) -> dict[str, Callable[..., Any]]:
+    """By Python name. Passes are capitalized; the decorators beside them are not."""
+    found = {
+        f"{prefix}.{name}": member
+        for prefix, namespace in flavor.namespaces.items()
+        for name, member in inspect.getmembers(namespace, inspect.isfunction)
+        if name[0].isupper()
+    }
+    return found | dict(flavor.factories)
+
+
+def pass_in(product: Any) -> Pass | None:
+    """A pipeline's factory gives a tuple that starts with the pass."""
+    first = product[0] if isinstance(product, tuple) else product
+    return first if isinstance(first, transform.Pass) else None

@@ -1,0 +1,144 @@
+"""One job, as an engine sees it: its input, and the way to report on it."""
+
+import functools
+from collections.abc import Callable
+from time import perf_counter
+
+from passwire_protos import blobs, pb
+from passwire_protos.blobs import Contents
+from passwire_protos.passinfo import PassInfo
+from passwire_worker.channel import Channel
+from passwire_worker.journal import Journal
+
+Snapshot = Callable[["pb.Form"], pb.Module]
+"""Saves the module as it is now, in the given form, through the job's `write`."""
+
+
+class Stopped(Exception):
+    """The client has all the snapshots that it asked for."""
+
+
+class Job:
+    def __init__(
+        self, spec: pb.Job, contents: Contents, channel: Channel, journal: Journal
+    ) -> None:
+        self.spec = spec
+        self.request = spec.request
+        self.contents = contents
+        self.stopped = False
+        self._channel = channel
+        self._journal = journal
+        self._sent = set(contents)
+        self._open: list[tuple[PassInfo, float]] = []
+        self._moment = 0
+        self._idle_seconds = 0.0
+        snapshots = self.request.snapshots
+        self._wanted = frozenset(snapshots.moments)
+        self._last_wanted = max(self._wanted, default=None)
+        self._wanted_from = snapshots.from_moment if snapshots.HasField("from_moment") else None
+        self._vetoes = frozenset(self.request.vetoes)
+        self._watched = spec.steered or self.request.HasField("snapshots")
+
+    @property
+    def can_veto(self) -> bool:
+        """When false, `start` always says yes."""
+        return self.spec.steered or bool(self._vetoes)
+
+    @property
+    def depth(self) -> int:
+        return len(self._open)
+
+    def read(self, part: pb.Part) -> bytes:
+        return blobs.join(part, self.contents)
+
+    def write(self, data: bytes) -> pb.Part:
+        part, contents = blobs.cut(data)
+        self.send(contents)
+        return part
+
+    def write_module(self, data: bytes, form: pb.Form) -> pb.Module:
+        return pb.Module(form=form, parts=[self.write(data)])
+
+    def send(self, contents: Contents) -> None:
+        for digest, content in contents.items():
+            if digest not in self._sent:
+                self._sent.add(digest)
+                self._channel.send_blob(blobs.pack(digest, content))
+
+    def emit(self, event: pb.Event) -> None:
+        self._journal.append(Journal.encode(event))
+
+    def skip(self, info: PassInfo, reason: pb.PassSkipped.Reason) -> None:
+        skipped = pb.PassSkipped(info=_to_wire(info), depth=self.depth, reason=reason)
+        self.emit(pb.Event(skipped=skipped))
+
+    def start(self, info: PassInfo, snapshot: Snapshot) -> bool:
+        """Announce a pass. If this returns true, run it and call `finish`."""
+        depth = len(self._open)
+        self._journal.append(_encode_started(info, depth))
+        if self._reach_moment(snapshot, info.traceable):
+            self._open.append((info, self._clock()))
+            return True
+        self.emit(pb.Event(finished=pb.PassFinished(depth=depth, vetoed=True)))
+        self._moment += 1
+        return False
+
+    def finish(self, changed: Callable[[], bool], snapshot: Snapshot) -> None:
+        info, started = self._open.pop()
+        seconds = self._clock() - started
+        response = pb.RunResponse()
+        finished = response.events.add().finished
+        finished.depth, finished.seconds, finished.changed = len(self._open), seconds, changed()
+        self._journal.append(response.SerializeToString())
+        self._reach_moment(snapshot, info.traceable)
+
+    def abandon(self) -> None:
+        """Forget the innermost pass: it failed, and the pass that called it went on."""
+        self._open.pop()
+
+    def _clock(self) -> float:
+        return perf_counter() - self._idle_seconds
+
+    def _reach_moment(self, snapshot: Snapshot, traceable: bool) -> bool:
+        moment = self._moment
+        self._moment += 1
+        proceed = moment not in self._vetoes
+        if self._watched or traceable:
+            paused = perf_counter()
+            if traceable or self._is_wanted(moment):
+                self._show(moment, snapshot)
+            if self.spec.steered and moment >= self.request.wait_from:
+                proceed = self._ask(moment, snapshot)
+            self._idle_seconds += perf_counter() - paused
+            if self.stopped or moment == self._last_wanted:
+                self.stopped = True
+                raise Stopped
+        return proceed
+
+    def _is_wanted(self, moment: int) -> bool:
+        if self._wanted_from is not None and moment >= self._wanted_from:
+            return True
+        return moment in self._wanted
+
+    def _show(self, moment: int, snapshot: Snapshot) -> None:
+        module = snapshot(self.request.snapshots.form or self.request.module.form)
+        self._channel.send(pb.FromWorker(snapshots=[pb.Snapshot(moment=moment, module=module)]))
+
+    def _ask(self, moment: int, snapshot: Snapshot) -> bool:
+        while True:
+            self._channel.send(pb.FromWorker(waiting=True))
+            reply = self._channel.receive().reply
+            if reply != pb.REPLY_SHOW:
+                return reply != pb.REPLY_VETO
+            self._show(moment, snapshot)
+
+
+def _to_wire(info: PassInfo) -> pb.PassInfo:
+    return pb.PassInfo(
+        name=info.name, opt_level=info.opt_level, required=info.required, traceable=info.traceable
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _encode_started(info: PassInfo, depth: int) -> bytes:
+    return Journal.encode(pb.Event(started=pb.PassStarted(info=_to_wire(info), depth=depth)))

@@ -1,0 +1,84 @@
+"""A worker's life: take a job, run it on the engine, report the outcome."""
+
+import json
+import os
+import resource
+import sys
+import threading
+import traceback
+
+from passwire_protos import pb
+from passwire_protos.blobs import Contents, unpack
+from passwire_protos.faults import Code, Fault, printable
+from passwire_worker.channel import Channel
+from passwire_worker.engine import Engine
+from passwire_worker.job import Job
+from passwire_worker.journal import Journal
+
+WORKER_FDS = 4
+"""The channel, the journal, standard output and standard error."""
+
+STACK_BYTES = 512 << 20
+"""Engines recurse over the IR. The usual 8 MB ends at about 660 nested loops."""
+
+_WORN_AFTER_JOBS = 2000
+_WORN_AFTER_KILOBYTES = 2 << 20 if sys.platform == "linux" else 2 << 30
+
+
+def serve_jobs(engine: Engine, fds: list[int]) -> None:
+    channel_fd, journal_fd, stdout_fd, stderr_fd = fds
+    os.dup2(stdout_fd, 1)
+    os.dup2(stderr_fd, 2)
+    threading.stack_size(STACK_BYTES)
+    thread = threading.Thread(target=_serve, args=(engine, Channel(channel_fd), journal_fd))
+    thread.start()
+    threading.stack_size(0)
+    thread.join()
+
+
+def _serve(engine: Engine, channel: Channel, journal_fd: int) -> None:
+    for _ in range(_WORN_AFTER_JOBS - 1):
+        _serve_one(engine, channel, journal_fd, last=False)
+    _serve_one(engine, channel, journal_fd, last=True)
+
+
+def _serve_one(engine: Engine, channel: Channel, journal_fd: int, last: bool) -> None:
+    contents: Contents = {}
+    while True:
+        message = channel.receive()
+        contents.update((blob.digest, unpack(blob)) for blob in message.blobs)
+        if message.HasField("job"):
+            break
+    journal = Journal(journal_fd)
+    job = Job(message.job, contents, channel, journal)
+    outcome = _outcome_of(engine, job)
+    journal.record_output()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    outcome.worn = last or peak > _WORN_AFTER_KILOBYTES
+    channel.send(pb.FromWorker(outcome=outcome))
+
+
+def _outcome_of(engine: Engine, job: Job) -> pb.Outcome:
+    try:
+        if job.spec.HasField("query"):
+            query = job.spec.query
+            answer = engine.query(query.name, json.loads(query.arguments or "{}"))
+            return pb.Outcome(answer=json.dumps(answer))
+        outcome = engine.run(job)
+    except Exception as error:
+        outcome = pb.Outcome(failure=_failure_of(error))
+    # An engine may translate or swallow the exception that stops it.
+    return pb.Outcome() if job.stopped else outcome
+
+
+def _failure_of(error: Exception) -> pb.Failure:
+    if isinstance(error, Fault):
+        return error.failure
+    backtrace = printable("".join(traceback.format_exception(error, limit=-50)))
+    kind = type(error).__name__
+    if isinstance(error, MemoryError) or "std::bad_alloc" in str(error):
+        message = "the job needs more memory than the limit max_worker_memory_bytes allows"
+        return Fault(Code.TOO_LARGE, message, backtrace=backtrace).failure
+    # str() of a KeyError would add quotes.
+    message = str(error.args[0]) if len(error.args) == 1 else str(error)
+    return Fault(Code.PASS_FAILED, message, kind=kind, backtrace=backtrace).failure

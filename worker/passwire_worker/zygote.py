@@ -1,0 +1,104 @@
+"""The process that loads an engine once and forks a worker whenever the server asks.
+
+It never sees a request, so every worker starts from the same clean state.
+"""
+
+import contextlib
+import gc
+import importlib
+import os
+import shutil
+import signal
+import socket
+import sys
+import traceback
+from pathlib import Path
+from typing import NoReturn
+
+from passwire_protos import pb
+from passwire_protos.faults import Code, Fault
+from passwire_protos.framing import frame
+from passwire_worker import confinement, plugin
+from passwire_worker.engine import Engine
+from passwire_worker.fingerprint import fingerprint, versions_of
+from passwire_worker.setup import COMMAND, FORK, Setup
+from passwire_worker.worker import WORKER_FDS, serve_jobs
+
+
+def main(setup: Setup) -> None:
+    control = socket.socket(fileno=setup.control_fd)
+    workers: set[int] = set()
+    try:
+        try:
+            engine, catalog = _load(setup)
+        except Exception as error:
+            reason = f"{type(error).__name__}: {error}"
+            fault = Fault(Code.ENGINE_UNAVAILABLE, reason, backtrace=traceback.format_exc())
+            control.sendall(frame(fault.failure))
+            return
+        control.sendall(frame(catalog))
+        # Collections in a worker would otherwise copy every page of the engine's objects.
+        gc.freeze()
+        while True:
+            command, fds, _, _ = socket.recv_fds(control, COMMAND.size, WORKER_FDS)
+            if not command:
+                return
+            letter, pid = COMMAND.unpack(command)
+            if letter == FORK:
+                if not (answer := os.fork()):
+                    control.close()
+                    _become_worker(engine, setup, fds, confine=not catalog.unconfined)
+                os.setpgid(answer, answer)
+                workers.add(answer)
+                for fd in fds:
+                    os.close(fd)
+            else:
+                workers.remove(pid)
+                answer = _reap(pid, setup)
+            control.sendall(COMMAND.pack(letter, answer))
+    except ConnectionError:
+        pass  # The server is gone, as when the stream ends.
+    finally:
+        for pid in workers:
+            _reap(pid, setup)
+        shutil.rmtree(setup.scratch_root, ignore_errors=True)
+
+
+def _load(setup: Setup) -> tuple[Engine, pb.Catalog]:
+    adapter = importlib.import_module(setup.adapter)
+    engine: Engine = adapter.create(setup.engine, frozenset(setup.allowed))
+    plugin_files = plugin.load_plugins(setup.engine, setup.plugins)
+    engine.self_test()
+    catalog = engine.describe()
+    catalog.engine = setup.engine
+    catalog.versions.update(versions_of(engine.distributions))
+    catalog.fingerprint = fingerprint(engine.distributions, setup, plugin_files)
+    catalog.unconfined = confinement.obstacle()
+    if not catalog.unconfined:
+        confinement.check_secrets_are_hidden(setup)
+    return engine, catalog
+
+
+def _scratch(pid: int, setup: Setup) -> Path:
+    return Path(setup.scratch_root, str(pid))
+
+
+def _become_worker(engine: Engine, setup: Setup, fds: list[int], confine: bool) -> NoReturn:
+    try:
+        scratch = _scratch(os.getpid(), setup)
+        confinement.enter(setup, scratch, confine=confine)
+        serve_jobs(engine, fds)
+    except BaseException:
+        traceback.print_exc()
+        sys.stderr.flush()
+    finally:
+        os._exit(1)
+
+
+def _reap(pid: int, setup: Setup) -> int:
+    """Kill a worker and any program that it started, and return its exit code."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
+    _, status = os.waitpid(pid, 0)
+    shutil.rmtree(_scratch(pid, setup), ignore_errors=True)
+    return os.waitstatus_to_exitcode(status)
