@@ -1,0 +1,1 @@
+"""The Passwire server. It imports no engine: those live in worker processes."""

@@ -1,0 +1,1 @@
+"""gRPC and HTTP. A front decodes and authenticates, and has no logic of its own."""

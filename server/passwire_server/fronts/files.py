@@ -1,0 +1,73 @@
+"""For callers with no Passwire client: a file in, and a file out, a megabyte at a time."""
+
+import io
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
+from typing import BinaryIO
+
+from passwire_protos import blobs, pb
+from passwire_protos.faults import Code, Fault
+from passwire_server.access import Caller
+from passwire_server.runs.requests import check_module_size
+from passwire_server.service import Service
+from passwire_server.store.shelf import store_too_small
+
+
+async def run_file(
+    service: Service, caller: Caller, request: pb.RunRequest, file: BinaryIO
+) -> AsyncGenerator[pb.RunResponse, None]:
+    size = file.seek(0, io.SEEK_END)
+    check_module_size(size, service.settings)
+    request.module.form = pb.FORM_FILE
+    part = request.module.parts.add(size=size)
+
+    async def pieces() -> AsyncIterator[pb.Blobs]:
+        file.seek(0)
+        while content := file.read(blobs.MAX_BLOB_BYTES):
+            part.chunks.append(blobs.digest_of(content))
+            yield pb.Blobs(blobs=[blobs.pack(part.chunks[-1], content)])
+
+    if size <= blobs.MAX_BLOB_BYTES:
+        request.blobs.extend([blob async for piece in pieces() for blob in piece.blobs])
+    else:
+        await service.upload(caller, pieces())
+    async with aclosing(service.run(caller, request)) as responses:
+        async for response in responses:
+            if response.missing:
+                raise store_too_small()
+            yield response
+
+
+async def result_bytes(
+    service: Service, caller: Caller, response: pb.RunResponse
+) -> AsyncIterator[bytes]:
+    inline = {blob.digest: blob for blob in response.blobs}
+    for digest in response.result.parts[0].chunks:
+        if digest in inline:
+            yield blobs.unpack(inline[digest])
+            continue
+        request = pb.FetchRequest(digests=[digest])
+        found = [blob async for batch in service.fetch(caller, request) for blob in batch.blobs]
+        if not found:
+            raise store_too_small()
+        yield blobs.unpack(found[0])
+
+
+async def run_text_or_module(
+    service: Service, caller: Caller, request: pb.RunRequest
+) -> AsyncGenerator[pb.RunResponse, None]:
+    """The Run RPC, which also takes its module as text."""
+    as_text = request.WhichOneof("input") == "text"
+    if not as_text:
+        stream = service.run(caller, request)
+    elif request.result_form in (pb.FORM_UNSPECIFIED, pb.FORM_FILE, pb.FORM_TEXT, pb.FORM_SOURCE):
+        stream = run_file(service, caller, request, io.BytesIO(request.text.encode()))
+    else:
+        raise Fault(Code.INVALID_REQUEST, "a module given as text can only give text")
+    async with aclosing(stream) as responses:
+        async for response in responses:
+            if as_text and response.HasField("result"):
+                chunks = [chunk async for chunk in result_bytes(service, caller, response)]
+                response.text = b"".join(chunks).decode(errors="replace")
+                response.ClearField("blobs")
+            yield response

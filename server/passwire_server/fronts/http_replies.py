@@ -1,0 +1,141 @@
+"""Writing a run's responses as JSON, as an event stream, as a file or as a problem document."""
+
+import asyncio
+import codecs
+import json
+import math
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import aclosing
+from http import HTTPStatus
+from typing import Any, TypeVar
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response, StreamingResponse
+
+from passwire_protos import pb
+from passwire_protos.documents import to_document
+from passwire_protos.spans import SpanFolder
+from passwire_server.fronts.dispatch import failure_of, statuses_of
+
+T = TypeVar("T")
+Responses = AsyncGenerator[pb.RunResponse, None]
+ResultReader = Callable[[pb.RunResponse], AsyncIterator[bytes]]
+
+PROBLEM_TYPE = "application/problem+json"
+EVENT_STREAM = "text/event-stream"
+UNBUFFERED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+
+
+class Record:
+    """What a run has reported so far."""
+
+    def __init__(self) -> None:
+        self._folder = SpanFolder()
+        self._messages: list[dict[str, Any]] = []
+        self.last = pb.RunResponse()
+
+    def add(self, response: pb.RunResponse) -> None:
+        self.last = response
+        self._folder.add(response.events, "cache" if response.cached else "server")
+        self._messages += [
+            to_document(event)
+            for event in response.events
+            if event.WhichOneof("kind") in ("output", "diagnostic", "remark")
+        ]
+
+    def document(self) -> dict[str, Any]:
+        return {
+            "trace": [span.to_json() for span in self._folder.spans],
+            "messages": self._messages,
+        }
+
+
+def problem_document(failure: pb.Failure, record: Record | None = None) -> dict[str, Any]:
+    status, _ = statuses_of(failure)
+    document = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": failure.message,
+        "code": failure.code,
+    }
+    if failure.diagnostics:
+        document["diagnostics"] = [to_document(each) for each in failure.diagnostics]
+    if record is not None:
+        document |= {"pass": failure.pass_name, "kind": failure.kind, **record.document()}
+    return document
+
+
+def problem(failure: pb.Failure, record: Record | None = None) -> Response:
+    document = problem_document(failure, record)
+    headers = {"WWW-Authenticate": "Bearer"} if document["status"] == 401 else {}
+    if failure.retry_after_seconds:
+        headers["Retry-After"] = str(math.ceil(failure.retry_after_seconds))
+    return JSONResponse(document, document["status"], headers, PROBLEM_TYPE)
+
+
+async def while_connected(request: Request, work: Awaitable[T]) -> T:
+    """Cancel the work if the client leaves, which the server would otherwise not notice."""
+    working = asyncio.ensure_future(work)
+    leaving = asyncio.ensure_future(request.receive())
+    try:
+        await asyncio.wait((working, leaving), return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise ClientDisconnect
+        return working.result()
+    finally:
+        working.cancel()
+        leaving.cancel()
+
+
+async def collect(responses: Responses) -> Record:
+    record = Record()
+    async with aclosing(responses):
+        async for response in responses:
+            record.add(response)
+    return record
+
+
+async def run_document(record: Record, read: ResultReader) -> AsyncIterator[bytes]:
+    """The module is escaped piece by piece, so that a large one is never whole in memory."""
+    head = json.dumps({"cached": record.last.cached, **record.document()})
+    pending = head[:-1] + ', "module": "'
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    async for chunk in read(record.last):
+        yield (pending + json.dumps(decoder.decode(chunk))[1:-1]).encode()
+        pending = ""
+    yield f'{pending}"}}'.encode()
+
+
+def event_stream(first: pb.RunResponse, rest: Responses, read: ResultReader) -> Response:
+    async def lines() -> AsyncIterator[bytes]:
+        record = Record()
+        response: pb.RunResponse | None = first
+        try:
+            async with aclosing(rest):
+                while response is not None:
+                    record.add(response)
+                    yield _events_of(response)
+                    response = await anext(rest, None)
+        except Exception as error:
+            record.last = pb.RunResponse(failure=failure_of(error))
+        if record.last.HasField("failure"):
+            yield _event("error", problem_document(record.last.failure, record))
+            return
+        yield b"event: result\ndata: "
+        async for chunk in run_document(record, read):
+            yield chunk
+        yield b"\n\n"
+
+    return StreamingResponse(lines(), media_type=EVENT_STREAM, headers=UNBUFFERED)
+
+
+def _events_of(response: pb.RunResponse) -> bytes:
+    named = [next(iter(to_document(event).items())) for event in response.events]
+    if response.HasField("progress"):
+        named.append(("progress", to_document(response.progress)))
+    return b"".join(_event(name, data) for name, data in named)
+
+
+def _event(name: str, data: dict[str, Any]) -> bytes:
+    return f"event: {name}\ndata: {json.dumps(data)}\n\n".encode()

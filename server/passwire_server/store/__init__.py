@@ -1,0 +1,1 @@
+"""What the server keeps: blobs and cache entries, by tenant."""

@@ -1,0 +1,138 @@
+"""One tenant's view of the store. All keys pass through here, so a digest opens nothing."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from enum import Enum
+
+from passwire_protos import pb
+from passwire_protos.blobs import digest_of, in_batches, unpack
+from passwire_protos.faults import Code, Fault
+from passwire_server.store.store import Store
+
+_HELD_BYTES = 1 << 20
+_INLINE_BYTES = 256 << 10
+# Any blob may be 1 MiB, so reads start small and grow while the blobs prove to be.
+_FIRST_READ_COUNT = 16
+_READ_BYTES = 4 << 20
+
+
+class Kind(Enum):
+    BLOB = b"b"
+    RUN = b"r"
+    GROUP = b"g"
+    EVENTS = b"e"
+
+
+class MissingBlobs(Exception):
+    pass
+
+
+def store_too_small() -> Fault:
+    return Fault(Code.TOO_LARGE, "the run does not fit the server's disk, or its max_store_bytes")
+
+
+class Shelf:
+    def __init__(self, store: Store, tenant: str) -> None:
+        self._store = store
+        self._prefix = digest_of(tenant.encode())[:16]
+
+    async def get(self, kind: Kind, digests: Iterable[bytes]) -> dict[bytes, bytes]:
+        prefix = self._prefix + kind.value
+        found = await self._store.get([prefix + digest for digest in digests])
+        return {key[len(prefix) :]: value for key, value in found.items()}
+
+    async def put(self, kind: Kind, values: Mapping[bytes, bytes]) -> None:
+        prefix = self._prefix + kind.value
+        await self._store.put({prefix + digest: value for digest, value in values.items()})
+
+    async def newest(self, kind: Kind, count: int) -> list[bytes]:
+        prefix = self._prefix + kind.value
+        return [key[len(prefix) :] for key in await self._store.newest(prefix, count)]
+
+    async def measure(self) -> tuple[int, int]:
+        """The number of cached runs and groups, and the bytes of everything."""
+        counts = [await self._store.measure(self._prefix + k.value) for k in (Kind.RUN, Kind.GROUP)]
+        _, size = await self._store.measure(self._prefix)
+        return sum(count for count, _ in counts), size
+
+    async def clear(self) -> None:
+        await self._store.clear(self._prefix)
+
+
+class BlobSpace:
+    """The blobs that one request can see: those on its shelf, and a few that it holds itself."""
+
+    def __init__(self, shelf: Shelf, keep: bool = True) -> None:
+        self._shelf = shelf
+        self._keep = keep
+        self._held: dict[bytes, bytes] = {}
+        self._held_bytes = 0
+
+    async def accept(self, blobs: Sequence[pb.Blob]) -> None:
+        """Add a client's blobs, which may not be what they claim."""
+        for blob in blobs:
+            unpack(blob)
+        await self.add(blobs)
+
+    async def add(self, blobs: Sequence[pb.Blob]) -> None:
+        values = {blob.digest: blob.data for blob in blobs}
+        self._held_bytes += sum(map(len, values.values()))
+        if self._held_bytes <= _HELD_BYTES:
+            self._held.update(values)
+        if values and (self._keep or self._held_bytes > _HELD_BYTES):
+            await self._shelf.put(Kind.BLOB, values)
+
+    async def persist(self) -> None:
+        """Make all blobs, now and later, outlive the request."""
+        if not self._keep:
+            self._keep = True
+            await self._shelf.put(Kind.BLOB, self._held)
+
+    async def missing(self, digests: Sequence[bytes]) -> list[bytes]:
+        """Reads the blobs, since a damaged one is missing too."""
+        absent = dict.fromkeys(digests)
+        async for found in self._find(digests):
+            for digest in found:
+                del absent[digest]
+        return list(absent)
+
+    async def available(self, digests: Sequence[bytes]) -> AsyncIterator[list[pb.Blob]]:
+        async for found in self._find(digests):
+            for batch in in_batches(pb.Blob(digest=key, data=data) for key, data in found.items()):
+                yield batch
+
+    async def read(self, digests: Sequence[bytes]) -> AsyncIterator[list[pb.Blob]]:
+        count = 0
+        async for batch in self.available(digests):
+            count += len(batch)
+            yield batch
+        if count < len(digests):
+            raise MissingBlobs
+
+    async def for_response(self, digests: Sequence[bytes], size: int) -> list[pb.Blob]:
+        """Choose the result's blobs to send unasked, and keep the rest for a fetch."""
+        fresh = [digest for digest in digests if digest in self._held]
+        if size <= _INLINE_BYTES:
+            chosen = digests
+        elif sum(len(self._held[digest]) for digest in fresh) <= _INLINE_BYTES:
+            chosen = fresh
+        else:
+            chosen = []
+        if len(chosen) < len(digests):
+            await self.persist()
+        return [blob async for batch in self.read(chosen) for blob in batch]
+
+    async def _find(self, digests: Sequence[bytes]) -> AsyncIterator[dict[bytes, bytes]]:
+        if held := {digest: self._held[digest] for digest in digests if digest in self._held}:
+            yield held
+        rest = [digest for digest in dict.fromkeys(digests) if digest not in held]
+        start, count = 0, _FIRST_READ_COUNT
+        while start < len(rest):
+            found = await self._shelf.get(Kind.BLOB, rest[start : start + count])
+            yield found
+            start += count
+            if sum(map(len, found.values())) < _READ_BYTES // 16:
+                count = 2 * _FIRST_READ_COUNT
+            else:
+                count = _READ_BYTES >> 20
+                await asyncio.sleep(0)

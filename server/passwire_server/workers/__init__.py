@@ -1,0 +1,1 @@
+"""The processes that run jobs, and the queue in front of them."""

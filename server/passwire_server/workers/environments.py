@@ -1,0 +1,53 @@
+"""The engines that Passwire knows, and where each one's interpreter is."""
+
+import sys
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from passwire_protos.faults import Code, Fault, unknown
+
+DEFAULT_ENGINE = "tirx"
+
+
+@dataclass(frozen=True)
+class EngineKind:
+    name: str
+    adapter: str
+    requirements: tuple[str, ...]
+
+    def environment(self, data_dir: Path) -> Path:
+        return data_dir / "engines" / self.name
+
+    def marker(self, data_dir: Path) -> Path:
+        """Written last, so that a half-built environment is not used."""
+        return self.environment(data_dir) / "passwire-requirements.txt"
+
+    def interpreter(self, data_dir: Path) -> str | None:
+        """The server's own if it has the engine, else the one that `engines add` made."""
+        if any(metadata.distributions(name=self.requirements[0].partition("==")[0])):
+            return sys.executable
+        python = self.environment(data_dir) / "bin" / "python"
+        return str(python) if python.exists() and self.marker(data_dir).exists() else None
+
+    @property
+    def fix(self) -> str:
+        return f"Run this on the server: passwire engines add {self.name}"
+
+
+_TVM, _MLIR = "passwire_tvm.engine", "passwire_mlir.engine"
+ENGINES = {
+    kind.name: kind
+    for kind in (
+        EngineKind("tirx", _TVM, ("apache-tvm-tirx==0.1.0a4", "apache-tvm-ffi==0.1.16")),
+        EngineKind("tvm", _TVM, ("apache-tvm==0.27.0.post1", "apache-tvm-ffi==0.1.14.post1")),
+        EngineKind("mlir", _MLIR, ("iree-base-compiler==3.14.0",)),
+        EngineKind("torch-mlir", _MLIR, ("torch-mlir==20261001",)),
+    )
+}
+
+
+def engine_named(name: str) -> EngineKind:
+    if kind := ENGINES.get(name or DEFAULT_ENGINE):
+        return kind
+    raise Fault(Code.UNKNOWN_ENGINE, unknown("engine", name, ENGINES))
