@@ -1,0 +1,3 @@
+from passwire._cli.main import main
+
+main()

@@ -1,0 +1,80 @@
+"""`passwire batch`."""
+
+import json
+import sys
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from passwire._batch import run_each
+from passwire._cli.flags import FILE, json_flag, pipeline_flag, with_client, with_options
+from passwire._cli.main import error_document, error_text, exit_code_of
+from passwire._cli.run import compile_to_file, run_to_file
+from passwire._client import Client
+from passwire._errors import Error, InvalidInput
+from passwire._options import Options
+
+
+@click.command("batch")
+@click.argument("files", type=FILE, nargs=-1, required=True)
+@pipeline_flag(required=False)
+@click.option("--compile", "suffix", metavar="SUFFIX", help="Compile each to .so, .o, .c or .cu.")
+@click.option("-o", "--output", "folder", type=FILE, required=True, help="The folder for results.")
+@click.option("-j", "--jobs", type=click.IntRange(1), help="Requests at once.")
+@json_flag
+@with_options
+@with_client
+def batch_command(
+    client: Client,
+    options: Options,
+    files: tuple[Path, ...],
+    pipeline: str | None,
+    suffix: str | None,
+    folder: Path,
+    jobs: int | None,
+    as_json: bool,
+) -> None:
+    """Run a pipeline on each of FILES, or compile each. A failure does not stop the others."""
+    if (pipeline is None) == (suffix is None):
+        raise click.UsageError("give either --pipeline or --compile")
+    outputs = {file: folder / _output_name(file, suffix) for file in files}
+    _check_outputs(outputs, folder)
+
+    def process(file: Path) -> bool:
+        if pipeline is None:
+            return compile_to_file(client, options, file, outputs[file]).cached
+        return run_to_file(client, options, file, pipeline, outputs[file]).cached
+
+    outcomes = run_each(process, outputs, jobs or client._concurrency(), progress=None)
+    errors = [outcome for outcome in outcomes if isinstance(outcome, Error)]
+    for file, outcome in zip(outputs, outcomes, strict=True):
+        if isinstance(outcome, Error):
+            document = error_document(outcome)
+            click.echo(f"{file}: error: {error_text(outcome)}", err=True)
+        else:
+            document = {"ok": True, "cached": outcome, "output": str(outputs[file])}
+        if as_json:
+            click.echo(json.dumps({"input": str(file), **document}))
+    click.echo(f"{len(outcomes) - len(errors)} done, {len(errors)} failed", err=True)
+    sys.exit(max(map(exit_code_of, errors), default=0))
+
+
+def _output_name(file: Path, suffix: str | None) -> Path:
+    name = Path(file.name.removesuffix(".gz") or "module")
+    if suffix:
+        return name.with_name(f"{name.stem}.{suffix.removeprefix('.')}")
+    return name.with_suffix(".json") if name.suffix == ".py" else name
+
+
+def _check_outputs(outputs: dict[Path, Path], folder: Path) -> None:
+    inputs = {file.resolve() for file in outputs}
+    for output, count in Counter(outputs.values()).items():
+        if count > 1:
+            raise InvalidInput(f"{count} inputs have the same name, and would all go to {output}")
+        if output.resolve() in inputs:
+            raise InvalidInput(f"{output} is an input, and would be overwritten")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InvalidInput(f"can't make the folder {folder}: {error.strerror}") from None

@@ -1,0 +1,79 @@
+"""`passwire run` and `passwire compile`."""
+
+import json
+import sys
+from pathlib import Path
+
+import click
+
+from passwire._cli.flags import FILE, json_flag, pipeline_flag, with_client, with_options
+from passwire._client import Client
+from passwire._options import Options
+from passwire._results import Artifact, Result, artifact_form_for, module_form_for
+from passwire_protos import pb
+
+
+@click.command("run")
+@click.argument("file", type=FILE)
+@pipeline_flag()
+@click.option("-o", "--output", type=FILE, help="Write the module here: readable to .py or .txt.")
+@json_flag
+@with_options
+@with_client
+def run_command(
+    client: Client, options: Options, file: Path, pipeline: str, output: Path | None, as_json: bool
+) -> None:
+    """Run a pipeline on FILE ("-" for standard input), and print the readable IR."""
+    result = run_to_file(client, options, module_of(file), pipeline, output)
+    if as_json:
+        printed = {} if output else {"module": result.script()}
+        click.echo(json.dumps(document_of(result, output) | printed))
+    elif output is None:
+        click.echo(result.script().rstrip("\n"))
+
+
+@click.command("compile")
+@click.argument("file", type=FILE)
+@click.option("-o", "--output", type=FILE, required=True, help="A .so, .o, .c, .cu or .ll file.")
+@json_flag
+@with_options
+@with_client
+def compile_command(
+    client: Client, options: Options, file: Path, output: Path, as_json: bool
+) -> None:
+    """Compile FILE to a library, object code or source. The target is llvm by default."""
+    artifact = compile_to_file(client, options, module_of(file), output)
+    if as_json:
+        click.echo(json.dumps(document_of(artifact, output)))
+
+
+def module_of(file: Path) -> Path | bytes:
+    return sys.stdin.buffer.read() if file == Path("-") else file
+
+
+def run_to_file(
+    client: Client, options: Options, module: Path | bytes, pipeline: str, output: Path | None
+) -> Result:
+    # Asking for the final form saves the server a save and a load.
+    form = module_form_for(output) if output else pb.FORM_TEXT
+    result = client._run(module, pipeline, form, options)
+    if output:
+        result.save(output)
+    return result
+
+
+def compile_to_file(
+    client: Client, options: Options, module: Path | bytes, output: Path
+) -> Artifact:
+    artifact = client._compile(module, artifact_form_for(output) or pb.FORM_COMPILED, options)
+    artifact.save(output)
+    return artifact
+
+
+def document_of(product: Result | Artifact, output: Path | None) -> dict[str, object]:
+    return {
+        "ok": True,
+        "cached": product.cached,
+        "output": output and str(output),
+        "trace": [span.to_json() for span in product.trace],
+    }

@@ -1,0 +1,169 @@
+"""The blocking client."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, Self, Unpack
+
+from passwire._connection import Connection
+from passwire._dialects import Dialect
+from passwire._errors import Error, InvalidInput
+from passwire._inputs import read_input
+from passwire._instruments import Instruments
+from passwire._observer import InstrumentObserver
+from passwire._options import CompileOptions, Options, request_from
+from passwire._remote_run import RemoteRun
+from passwire._results import Artifact, Result
+from passwire._trace import RemotePasses, Trace
+from passwire._transports.address import Address
+from passwire_protos import pb
+from passwire_protos.faults import Code, printable
+
+# Enough that a worker finds its next job waiting, while this side saves and loads others.
+_REQUESTS_PER_WORKER = 3
+_MOST_REQUESTS = 128
+
+
+class Client:
+    """A connection to a server, safe to share between threads. It connects on first use.
+
+    Args:
+        url: By default PASSWIRE_URL. With neither, the client starts a server of its own.
+        token: By default PASSWIRE_TOKEN, or the token that a server on this machine stored.
+        drop_locations: Remove source locations from modules, so that checkouts share a cache.
+        prefix_map: Or rewrite their paths: the new prefix by the old.
+        retry_seconds: How long to keep trying while the server is away or busy.
+        ca_file: The certificates to trust, if not the system's. By default PASSWIRE_CA_FILE.
+        allow_cleartext: Send the token without TLS beyond loopback. Or PASSWIRE_ALLOW_CLEARTEXT=1.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        drop_locations: bool = False,
+        prefix_map: Mapping[str, str] | None = None,
+        retry_seconds: float | None = None,
+        ca_file: str | os.PathLike[str] | None = None,
+        allow_cleartext: bool | None = None,
+    ) -> None:
+        url = url or os.environ.get("PASSWIRE_URL")
+        address = Address.parse(url, token, ca_file, allow_cleartext) if url else None
+        self._connection = Connection(address, retry_seconds)
+        self._locations = None
+        if drop_locations or prefix_map:
+            prefixes = {str(old): str(new) for old, new in (prefix_map or {}).items()}
+            self._locations = pb.Locations(drop=drop_locations, prefix_map=prefixes)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def run(self, module: Any, pipeline: str, **options: Unpack[Options]) -> Result:
+        """Run a pipeline on an IRModule, a result, a pathlib.Path, or serialized str or bytes."""
+        return self._run(module, pipeline, pb.FORM_UNSPECIFIED, options)
+
+    def compile(
+        self, module: Any, target: Any = "llvm", **options: Unpack[CompileOptions]
+    ) -> Artifact:
+        """Lower and generate code, as the engine's own build does."""
+        return self._compile(module, pb.FORM_COMPILED, {**options, "target": target})
+
+    def map(
+        self,
+        modules: Iterable[Any],
+        pipeline: str,
+        *,
+        concurrency: int | None = None,
+        progress: bool | None = None,
+        **options: Unpack[Options],
+    ) -> list[Result | Error]:
+        """Run a pipeline on each module. An error takes its module's place in the list."""
+        from passwire._batch import run_each
+
+        return run_each(
+            lambda module: self.run(module, pipeline, **options),
+            modules,
+            self._concurrency() if concurrency is None else concurrency,
+            progress,
+        )
+
+    def passes(self, engine: str | None = None) -> list[pb.PassSpec]:
+        return list(self._catalog(engine).passes)
+
+    def configs(self, engine: str | None = None) -> list[pb.Option]:
+        return list(self._catalog(engine).configs)
+
+    def engines(self) -> list[pb.EngineInfo]:
+        return list(self.server_info().engines)
+
+    def server_info(self) -> pb.ServerInfo:
+        """The server's version, limits and number of workers."""
+        info: pb.ServerInfo = self._connection.ask("GetServerInfo", pb.ServerInfoRequest())
+        return info
+
+    def cache_report(self, *, explain: int = 0, clear: bool = False) -> pb.CacheReport:
+        """Measure or clear this token's cache, and explain its latest misses."""
+        request = pb.CacheRequest(clear=clear, explain=explain)
+        report: pb.CacheReport = self._connection.ask("Cache", request)
+        if clear:
+            self._connection.known_digests.clear()
+        return report
+
+    def query(self, /, engine: str, name: str, **arguments: Any) -> Any:
+        """Ask an engine a question that involves no module."""
+        request = pb.QueryRequest(engine=engine, name=name, arguments=json.dumps(arguments))
+        return json.loads(self._connection.ask("Query", request).answer)
+
+    def _catalog(self, engine: str | None) -> pb.Catalog:
+        catalog: pb.Catalog = self._connection.ask("GetCatalog", pb.CatalogRequest(engine=engine))
+        return catalog
+
+    def _concurrency(self) -> int:
+        return min(self.server_info().workers * _REQUESTS_PER_WORKER, _MOST_REQUESTS)
+
+    def _run(self, module: Any, pipeline: str, form: pb.Form, options: Options) -> Result:
+        if not isinstance(pipeline, str):
+            message = f"a pipeline is text, not {type(pipeline).__name__}: see passwire.tirx"
+            raise InvalidInput(message, Code.INVALID_PIPELINE)
+        request = request_from(options)
+        request.pipeline, request.result_form = printable(pipeline), form
+        return Result(*self._execute(module, request, options))
+
+    def _compile(self, module: Any, form: pb.Form, options: Options) -> Artifact:
+        request = request_from(options)
+        request.target, request.result_form = request.target or "llvm", form
+        return Artifact(*self._execute(module, request, options))
+
+    def _prepare(self, module: Any, request: pb.RunRequest) -> tuple[RemoteRun, Dialect]:
+        given = read_input(module, not request.no_cache, self._locations)
+        request.engine = request.engine or given.engine
+        if self._locations and not given.relocated:
+            request.locations.CopyFrom(self._locations)
+        return RemoteRun(self._connection, request, given.source), given.dialect
+
+    def _execute(
+        self, module: Any, request: pb.RunRequest, options: Options
+    ) -> tuple[RemoteRun, pb.RunResponse, Dialect]:
+        instruments = Instruments(options.get("instruments"))
+        run, dialect = self._prepare(module, request)
+        run.on_event = options.get("on_event")
+        observer = InstrumentObserver(run, instruments, dialect) if instruments.items else None
+        instruments.enter()
+        try:
+            return run, run.execute(observer), dialect
+        except Error as error:
+            if error.trace is None:
+                error.trace = Trace([RemotePasses(run, dialect)])
+            raise
+        finally:
+            instruments.exit()
+
+
+connect = Client

@@ -1,0 +1,1 @@
+"""The stock PassContext API, with its passes forwarded to a server."""

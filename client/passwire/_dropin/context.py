@@ -1,0 +1,205 @@
+"""The PassContext proxy."""
+
+import functools
+import threading
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from typing import Any, Self
+
+from passwire._client import Client
+from passwire._dropin.block import Block, Run, Shared
+from passwire._errors import InvalidInput, also_a
+from passwire._instruments import Instruments
+from passwire._options import context_from, pass_names
+from passwire_protos.faults import Code, unknown
+from passwire_protos.passinfo import skip_reason
+from passwire_protos.pipeline import Node
+from passwire_tvm import patch
+from passwire_tvm.native import ENGINE, Pass, current_context, make_instrument, transform
+from passwire_tvm.values import NotData, config_to_data, to_data
+
+_Native: Any = transform.PassContext
+# The engine accepts this option and never reads it.
+_UNUSED_CONFIG = "tirx.add_lower_pass"
+
+patch.hook_client()
+
+
+class _Entered(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[tuple[PassContext, Block, ExitStack]] = []
+
+
+_entered = _Entered()
+
+
+@functools.cache
+def _default_client() -> Client:
+    return Client()
+
+
+def _current_client() -> Client:
+    return _entered.stack[-1][0].client if _entered.stack else _default_client()
+
+
+class PassContext(_Native):  # type: ignore[misc]
+    """The engine's PassContext. Inside its block, stock passes run on a Passwire server.
+
+    `client` is the one extra keyword. By default it is a shared client for PASSWIRE_URL, or for
+    an embedded server.
+    """
+
+    __slots__ = ("__dict__",)
+    _shared: Shared | None = None
+    """None for a view of a context that is not Passwire's, such as the default one."""
+
+    def __init__(
+        self,
+        opt_level: int = 2,
+        required_pass: Iterable[str] | None = None,
+        disabled_pass: Iterable[str] | None = None,
+        instruments: Iterable[Any] | None = None,
+        config: Mapping[str, Any] | None = None,
+        client: Client | None = None,
+    ) -> None:
+        client = client or _default_client()
+        required = pass_names(required_pass, "required_pass")
+        disabled = pass_names(disabled_pass, "disabled_pass")
+        given = dict(config or {})
+        self._plugin_config = _plugin_options(given, client)
+        native_config = {key: given[key] for key in given if key not in self._plugin_config}
+        super().__init__(opt_level, required, disabled, [_bridge()], native_config)
+        wire = context_from(
+            {
+                "opt_level": self.opt_level,
+                "required_pass": required,
+                "disabled_pass": disabled,
+                "config": {
+                    key: self._config_data(key, value)
+                    for key, value in given.items()
+                    if key != _UNUSED_CONFIG
+                },
+            }
+        )
+        self._shared = Shared(client, wire, Instruments(instruments))
+
+    def __enter__(self) -> Self:
+        if self._shared is None:
+            super().__enter__()
+            return self
+        self._shared.instruments.enter()
+        block = Block(self._shared, self)
+        with ExitStack() as undo:
+            super().__enter__()
+            undo.callback(_Native.__exit__, self, None, None, None)
+            undo.enter_context(patch.intercepting(block.call, block))
+            _entered.stack.append((self, block, undo.pop_all()))
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        if self._shared is None:
+            super().__exit__(*exception)
+            return
+        _entered.stack.pop()[2].close()
+        self._shared.instruments.exit()
+
+    @staticmethod
+    def current() -> "PassContext":
+        if _entered.stack and (ours := _entered.stack[-1][0]).same_as(current_context()):
+            return ours
+        view: PassContext = PassContext.__new__(PassContext)
+        view.__init_handle_by_constructor__(current_context)
+        return view
+
+    @staticmethod
+    def list_configs() -> dict[str, dict[str, str]]:
+        """The engine's options, and those that the server's plugins add."""
+        listed = {
+            option.name: {"type": option.type} for option in _current_client().configs(ENGINE)
+        }
+        for name, metadata in _Native.list_configs().items():
+            listed[str(name)] = {str(key): str(value) for key, value in metadata.items()}
+        return listed
+
+    @property
+    def client(self) -> Client:
+        return self._shared.client if self._shared else _default_client()
+
+    @property
+    def runs(self) -> list[Run]:
+        """One for each outermost pass that was called in this context."""
+        return self._shared.runs if self._shared else []
+
+    @property
+    def instruments(self) -> Any:
+        return list(self._shared.instruments.items) if self._shared else super().instruments
+
+    @property
+    def config(self) -> Any:
+        native = super().config
+        return {**native, **self._plugin_config} if self._shared and self._plugin_config else native
+
+    def override_instruments(self, instruments: Iterable[Any]) -> None:
+        if self._shared:
+            self._shared.instruments.override(instruments)
+        else:
+            super().override_instruments(instruments)
+
+    def pass_enabled(self, info: Any) -> bool:
+        """Whether a Sequential would run the pass that has this info."""
+        return skip_reason(self, info.name, info.opt_level) is None
+
+    def _config_data(self, key: str, value: Any) -> Any:
+        """The value as given where that is data, since the engine's coercions can lose it."""
+        try:
+            return to_data(value)
+        except NotData:
+            pass
+        try:
+            return config_to_data(super().config[key])
+        except (NotData, KeyError):
+            return value
+
+
+def registered_pass(name: str, /, *, client: Client | None = None, **arguments: Any) -> Pass:
+    """A pass or pipeline from the server's catalog, such as a plugin's, for use in a Sequential."""
+    specs = {spec.name: spec for spec in (client or _current_client()).passes(ENGINE)}
+    if name not in specs:
+        raise InvalidInput(unknown("pass", name, specs), Code.INVALID_PIPELINE)
+
+    def outside_a_block(module: Any, context: Any) -> Any:
+        raise InvalidInput(f"{name} is on the server, so it needs a Passwire PassContext")
+
+    info = specs[name].info
+    stub = transform.module_pass(outside_a_block, opt_level=info.opt_level, name=info.name)
+    try:
+        patch.record(stub, Node(name, to_data(arguments)))
+    except NotData as error:
+        raise InvalidInput(f"the arguments of {name} must be data, not {error}") from None
+    return stub
+
+
+def _plugin_options(config: Mapping[str, Any], client: Client) -> dict[str, Any]:
+    """The options that only the server knows."""
+    native = _Native.list_configs() if config else ()
+    foreign = {key: value for key, value in config.items() if key not in native}
+    if foreign:
+        known = [option.name for option in client.configs(ENGINE)]
+        for key in foreign.keys() - known:
+            try:
+                _Native(config={key: foreign[key]})
+            except Exception as error:
+                message = unknown("config option", str(key), known)
+                native_class: type = type(error)
+                raise also_a(InvalidInput, native_class)(message, Code.INVALID_CONFIG) from None
+    return foreign
+
+
+@functools.cache
+def _bridge() -> Any:
+    """Reports the passes that run in this process to the innermost block of their thread."""
+
+    def hook(name: str) -> Any:
+        return lambda module, info: getattr(_entered.stack[-1][1], name)(module, info)
+
+    return make_instrument(hook("should_run"), hook("before"), hook("after"))

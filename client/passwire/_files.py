@@ -1,0 +1,46 @@
+"""Reading the user's files, and writing so that no failure leaves one damaged."""
+
+import gzip
+import os
+import secrets
+import shutil
+import zlib
+from pathlib import Path
+
+from passwire._errors import InvalidInput
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        data = path.read_bytes()
+        return gzip.decompress(data) if path.suffix == ".gz" else data
+    except (OSError, EOFError, zlib.error) as error:
+        raise InvalidInput(f"can't read {path}: {_reason(error)}") from None
+
+
+def write_file(path: str | os.PathLike[str], data: bytes) -> None:
+    path = Path(path)
+    try:
+        if path.suffix == ".gz":
+            data = gzip.compress(data, 6, mtime=0)
+        if path.exists() and not path.is_file():
+            path.write_bytes(data)  # A pipe or a device can't be replaced.
+        else:
+            _replace(path.resolve(), data)
+    except OSError as error:
+        raise InvalidInput(f"can't write {path}: {_reason(error)}") from None
+
+
+def _replace(path: Path, data: bytes) -> None:
+    draft = path.with_name(f".passwire-{secrets.token_hex(6)}")
+    try:
+        draft.write_bytes(data)
+        if path.exists():
+            shutil.copymode(path, draft)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _reason(error: Exception) -> str:
+    return str(getattr(error, "strerror", None) or error)

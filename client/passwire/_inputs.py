@@ -1,0 +1,73 @@
+"""Whatever a caller may give as a module."""
+
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from passwire._dialects import Dialect, TextDialect
+from passwire._errors import InvalidInput, Unsupported
+from passwire._files import read_file
+from passwire._results import Result, as_input
+from passwire._sources import LocalSource, Source
+from passwire_protos import pb
+from passwire_protos.faults import Code
+
+_ENGINE_BY_SUFFIX = {".mlir": "mlir", ".mlirbc": "mlir"}
+
+
+@dataclass(frozen=True)
+class Input:
+    source: Source
+    dialect: Dialect
+    engine: str = ""
+    """What the module itself suggests."""
+    relocated: bool = False
+    """Its source locations are already as the client wants them."""
+
+
+def read_input(module: Any, remember: bool, locations: pb.Locations | None) -> Input:
+    if isinstance(module, Result):
+        return Input(*as_input(module), module.engine, relocated=True)
+    if isinstance(module, os.PathLike):
+        return _from_path(Path(module))
+    if isinstance(module, str):
+        return _from_bytes(module.encode(errors="backslashreplace"))
+    if isinstance(module, bytes | bytearray | memoryview):
+        return _from_bytes(bytes(module))
+    if "tvm_ffi" in sys.modules and hasattr(module, "same_as"):
+        from passwire._tvm_dialect import TvmDialect
+        from passwire_tvm.native import ENGINE
+        from passwire_tvm.scripts import as_module
+
+        if (found := as_module(module)) is not None:
+            dialect = TvmDialect(found, remember)
+            return Input(dialect.save(locations), dialect, ENGINE, relocated=True)
+    raise InvalidInput(
+        "a module is an IRModule, a result, a pathlib.Path, or serialized str or bytes,"
+        f" not {type(module).__name__}",
+        Code.INVALID_MODULE,
+    )
+
+
+def _from_bytes(data: bytes, engine: str = "") -> Input:
+    return Input(LocalSource.of_file(data), TextDialect(), engine)
+
+
+def _from_path(path: Path) -> Input:
+    data = read_file(path)
+    if path.suffix != ".py":
+        suffix = Path(path.name.removesuffix(".gz")).suffix
+        return _from_bytes(data, _ENGINE_BY_SUFFIX.get(suffix, ""))
+    # TVMScript is Python, so it runs here and never on the server.
+    try:
+        from passwire_tvm.native import ENGINE
+        from passwire_tvm.scripts import serialize_script
+    except ImportError:
+        raise Unsupported(f"{path} is TVMScript, which needs its engine installed here") from None
+    try:
+        return _from_bytes(serialize_script(path), ENGINE)
+    except Exception as error:
+        message = f"{path} does not give a module: {type(error).__name__}: {error}"
+        raise InvalidInput(message, Code.INVALID_MODULE) from error

@@ -1,0 +1,91 @@
+"""The keywords of a run or a compile, and their form on the wire."""
+
+import json
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypedDict
+
+from passwire._errors import InvalidInput
+from passwire_protos import pb
+from passwire_protos.faults import Code, unknown
+
+
+class CompileOptions(TypedDict, total=False):
+    engine: str | None
+    opt_level: int
+    required_pass: Iterable[str] | None
+    disabled_pass: Iterable[str] | None
+    config: Mapping[str, Any] | None
+    instruments: Iterable[Any] | None
+    on_event: Callable[[pb.Event], None] | None
+    """Called with each event as it arrives, diagnostics and remarks among them."""
+    timeout: float | None
+    """Seconds, with time in the server's queue."""
+    cache: bool
+    """False reads and writes no cache, on either side."""
+
+
+class Options(CompileOptions, total=False):
+    target: Any
+    """A Target, or a string or dict that makes one."""
+
+
+def request_from(options: Options) -> pb.RunRequest:
+    for name in options.keys() - Options.__annotations__.keys():
+        raise TypeError(unknown("keyword", name, Options.__annotations__))
+    timeout = options.get("timeout")
+    if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+        raise InvalidInput(f"timeout must be a positive number of seconds, not {timeout!r}")
+    try:
+        return pb.RunRequest(
+            engine=options.get("engine"),
+            target=target_text(options.get("target")),
+            context=context_from(options),
+            timeout_seconds=timeout,
+            no_cache=not options.get("cache", True),
+        )
+    except (TypeError, ValueError) as error:
+        raise InvalidInput(f"a keyword has a bad value: {error}") from None
+
+
+def context_from(options: Options) -> pb.Context:
+    level = options.get("opt_level", 2)
+    if not hasattr(level, "__index__") or not -(2**31) <= level < 2**31:
+        raise InvalidInput(f"opt_level must be a 32-bit int, not {level!r}", Code.INVALID_CONFIG)
+    config = options.get("config") or {}
+    if not isinstance(config, Mapping):
+        raise InvalidInput(f"config must be a dict, not {config!r}", Code.INVALID_CONFIG)
+    return pb.Context(
+        opt_level=operator.index(level),
+        required_pass=pass_names(options.get("required_pass"), "required_pass"),
+        disabled_pass=pass_names(options.get("disabled_pass"), "disabled_pass"),
+        config={key: _config_text(key, value) for key, value in config.items()},
+    )
+
+
+def pass_names(names: Iterable[str] | None, keyword: str) -> list[str]:
+    # The engine would take a string for a list of one-letter names.
+    if isinstance(names, str):
+        message = f"{keyword} must be a list of names, such as [{names!r}]"
+        raise InvalidInput(message, Code.INVALID_CONFIG)
+    # A set's order varies between processes, and the order is part of the cache key.
+    return sorted(names) if isinstance(names, set | frozenset) else list(names or ())
+
+
+def target_text(target: Any) -> str:
+    if target is None:
+        return ""
+    return json.dumps(target, default=_embedded) if isinstance(target, dict) else str(target)
+
+
+def _embedded(target: Any) -> Any:
+    """A dict may hold a Target as its host."""
+    return json.loads(str(target))
+
+
+def _config_text(key: str, value: Any) -> str:
+    try:
+        return json.dumps(value)
+    except (TypeError, ValueError):
+        message = f"config option {key!r} must be plain data, not {type(value).__name__}"
+        raise InvalidInput(message, Code.INVALID_CONFIG) from None

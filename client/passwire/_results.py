@@ -1,0 +1,113 @@
+"""What a run and a compile give back. Both stay on the server until they are read."""
+
+import functools
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from passwire._dialects import Dialect
+from passwire._errors import Unsupported
+from passwire._files import write_file
+from passwire._remote_run import RemoteRun
+from passwire._sources import RemoteSource
+from passwire._trace import RemotePasses, Trace
+from passwire_protos import pb
+
+_READABLE_SUFFIXES = (".py", ".txt")
+_ARTIFACT_FORMS = {
+    **dict.fromkeys((".so", ".dylib"), pb.FORM_LIBRARY),
+    **dict.fromkeys((".o", ".obj"), pb.FORM_OBJECT),
+    **dict.fromkeys((".c", ".cc", ".cpp", ".cu", ".ll", ".cl", ".metal"), pb.FORM_SOURCE),
+}
+
+
+def module_form_for(path: str | os.PathLike[str]) -> pb.Form:
+    return pb.FORM_TEXT if Path(path).suffix in _READABLE_SUFFIXES else pb.FORM_FILE
+
+
+def artifact_form_for(path: str | os.PathLike[str]) -> pb.Form | None:
+    return _ARTIFACT_FORMS.get(Path(path).suffix)
+
+
+class _Product:
+    def __init__(self, run: RemoteRun, last: pb.RunResponse, dialect: Dialect) -> None:
+        self._run = run
+        self._source = run.result_of(last)
+        self._dialect = dialect
+        self.cached = last.cached
+        """True if nothing was computed."""
+        self.trace = Trace([RemotePasses(run, dialect)])
+
+    @property
+    def engine(self) -> str:
+        return self._run.request.engine or "tirx"
+
+    def _bytes(self, form: pb.Form | None, remake: Callable[[pb.Form], RemoteRun]) -> bytes:
+        if form is None or form == self._source.manifest.form:
+            return self._source.read()
+        return remake(form).fetch_quietly().read()
+
+
+class Result(_Product):
+    @functools.cached_property
+    def module(self) -> Any:
+        """An IRModule if one was given, else the serialized text."""
+        return self._dialect.load(self._source)
+
+    def script(self) -> str:
+        """The readable IR. It is printed on the server, so no engine is needed here."""
+        return self._bytes(pb.FORM_TEXT, self._conversion).decode()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the serialized module, or the readable IR to a .py or .txt file."""
+        write_file(path, self._bytes(module_form_for(path), self._conversion))
+
+    def _conversion(self, form: pb.Form) -> RemoteRun:
+        done = self._run.request
+        request = pb.RunRequest(
+            engine=done.engine,
+            direct=True,
+            context=done.context,
+            result_form=form,
+            no_cache=done.no_cache,
+        )
+        return RemoteRun(self._run.connection, request, self._source)
+
+    def __repr__(self) -> str:
+        return f"<passwire.Result of {len(self.trace)} passes, cached={self.cached}>"
+
+
+class Artifact(_Product):
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a library (.so), object code (.o) or source (.c, .cu, .ll), as the suffix says."""
+        write_file(path, self._bytes(artifact_form_for(path), self._recompile))
+
+    def source(self) -> str:
+        """C, CUDA or LLVM IR, as the target has it."""
+        return self._bytes(pb.FORM_SOURCE, self._recompile).decode()
+
+    def load(self) -> Any:
+        """Load the library with the engine's own loader."""
+        try:
+            from passwire_tvm.native import load_library
+        except ImportError:
+            raise Unsupported(f"loading needs the {self.engine} engine in this process") from None
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(path := Path(folder, "library.so"))
+            return load_library(str(path))
+
+    def _recompile(self, form: pb.Form) -> RemoteRun:
+        request = pb.RunRequest()
+        request.CopyFrom(self._run.request)
+        request.result_form = form
+        return RemoteRun(self._run.connection, request, self._run.source)
+
+    def __repr__(self) -> str:
+        form = pb.Form.Name(self._source.manifest.form).removeprefix("FORM_").lower()
+        return f"<passwire.Artifact: {form}, cached={self.cached}>"
+
+
+def as_input(result: Result) -> tuple[RemoteSource, Dialect]:
+    return result._source, result._dialect
