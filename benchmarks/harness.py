@@ -1,0 +1,48 @@
+"""Timing alternatives side by side, and the rows that come of it."""
+
+import gc
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    ours: float
+    against: str
+    theirs: float
+    goal: float | None = None
+    """The least `ratio` that counts as met."""
+    unit: str = "ms"
+
+    @property
+    def ratio(self) -> float:
+        """Above 1, Passwire is the faster or the smaller."""
+        return self.theirs / self.ours
+
+
+def side_by_side(
+    alternatives: dict[str, Callable[[Any], object]],
+    make_input: Callable[[int], Any] = lambda round_number: None,
+    rounds: int = 9,
+) -> dict[str, float]:
+    """Median milliseconds by name.
+
+    Each round makes an input, untimed, and gives it to every alternative, starting from a
+    different one each time. A first round warms up and does not count.
+    """
+    names = list(alternatives)
+    samples: dict[str, list[float]] = {name: [] for name in names}
+    for round_number in range(rounds + 1):
+        given = make_input(round_number)
+        gc.collect()
+        shift = round_number % len(names)
+        for name in names[shift:] + names[:shift]:
+            started = perf_counter()
+            result = alternatives[name](given)
+            samples[name].append((perf_counter() - started) * 1e3)
+            del result
+    return {name: statistics.median(times[1:]) for name, times in samples.items()}
