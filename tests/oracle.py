@@ -13,13 +13,13 @@ def lowering(target="llvm"):
     return tirx.get_tir_pipeline("tirx", target=target.with_host(host))[0]
 
 
-def assert_same(actual, expected):
+def assert_same(actual, expected, map_free_vars=False):
     """Structure, and also the names, order and source locations that structure ignores."""
     if isinstance(actual, str):
         actual = ir.load_json(actual)
     assert isinstance(actual, ir.IRModule)
     assert [var.name_hint for var in actual.functions] == [v.name_hint for v in expected.functions]
-    ir.assert_structural_equal(actual, expected)
+    ir.assert_structural_equal(actual, expected, map_free_vars)
     for ours, theirs in zip(actual.functions.values(), expected.functions.values(), strict=True):
         assert tvm_ffi.get_global_func("ffi.RecursiveEq")(ours, theirs)
 

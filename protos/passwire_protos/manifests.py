@@ -6,6 +6,8 @@ from passwire_protos import pb
 
 COMPILED_FORMS = frozenset({pb.FORM_LIBRARY, pb.FORM_OBJECT, pb.FORM_SOURCE, pb.FORM_COMPILED})
 LOADABLE_FORMS = frozenset({pb.FORM_FILE, pb.FORM_GROUPS})
+MOST_FUNCTIONS_IN_A_SMALL_MAP = 4
+"""Replacing a function moves it to the back of a TVM module, unless that is this small."""
 
 
 def all_parts(module: pb.Module) -> list[pb.Part]:

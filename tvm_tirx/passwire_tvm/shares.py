@@ -4,11 +4,12 @@ A module keeps its functions in the order in which they were put in. A few passe
 the ones that they change, and then the ones that they make, so those go to the back. Each
 function's history of such moves gives its place in the whole module.
 
-Two guard functions stand for the rest of the module, one at each end. They keep a lone function
+Guard functions at both ends stand for the rest of the module. They keep a lone function
 from being taken for the entry point, and they expose any move that the history does not explain.
 """
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import tvm_ffi
@@ -16,10 +17,9 @@ import tvm_ffi
 from passwire_protos import manifests, pb
 from passwire_tvm.changes import changed_functions, same_shell
 from passwire_tvm.flavors import Flavor
-from passwire_tvm.groups import module_of
+from passwire_tvm.groups import Member, module_of
 from passwire_tvm.native import IRModule, ir
 
-_GUARDS = ("passwire_front_guard", "passwire_back_guard")
 _KEPT, _CHANGED, _MADE = b"0", b"1", b"2"
 
 
@@ -29,17 +29,29 @@ class Share:
         self._module = module
         self._reordering = flavor.reordering_passes
         self._changes: list[set[str]] = []
-        front, back = ((ir.GlobalVar(name), flavor.sample(name)) for name in _GUARDS)
-        self.guarded = module_of([front, *module.functions.items(), back], like=module)
-        self._original = _names(self.guarded)
+        members = list(module.functions.items())
+        count = max(2, manifests.MOST_FUNCTIONS_IN_A_SMALL_MAP + 1 - len(members))
+        front, *back = (_guard(number, flavor.sample) for number in range(count))
+        self.guarded = module_of([front, *members, *back], like=module)
+        self._original = self._order = _names(self.guarded)
+        self._explained = True
         # The function that each one comes from, and its moves, the latest first.
         self._places = {name: (name, b"") for name in self._original}
 
     def record_changes(self, pass_name: str, before: IRModule, after: IRModule) -> bool:
         changed = set(changed_functions(before, after))
         self._changes.append(changed)
+        names = _names(after)
         if pass_name in self._reordering:
+            self._explained &= _names(before) == self._order
             self._record_moves(changed, after)
+            self._order = manifests.order_from_places(self._places_of(names), self._original)
+            self._explained &= names == self._order
+        # A pass inside a reordering one sees the new order early, and must leave it alone.
+        elif names != self._order and names != _names(before):
+            present = set(names)
+            self._order = [name for name in self._order if name in present]
+            self._explained &= names == self._order
         return False
 
     def results(
@@ -47,20 +59,15 @@ class Share:
     ) -> list[pb.GroupResult]:
         """One for each group, or none if the whole module's result can't be derived from them."""
         members = {str(var.name_hint): (var, function) for var, function in after.functions.items()}
-        if not (members.keys() <= self._places.keys() and same_shell(self._module, after)):
+        if not (self._explained and list(members) == self._order):
             return []
-        places = [
-            pb.Place(function=name, origin=origin, moves=moves)
-            for name, (origin, moves) in self._places.items()
-            if name in members
-        ]
-        if manifests.order_from_places(places, self._original) != list(members):
+        if not same_shell(self._module, after):
             return []
 
         group_of = {name: index for index, group in enumerate(self._groups) for name in group}
         owner = {name: group_of.get(origin) for name, (origin, _) in self._places.items()}
         results = [pb.GroupResult() for _ in self._groups]
-        for place in places:
+        for place in self._places_of(members):
             if (index := owner[place.function]) is not None:
                 results[index].places.append(place)
         ours = [member for name, member in members.items() if owner[name] is not None]
@@ -78,6 +85,12 @@ class Share:
             result.changed = bytes(changed_by)
         return results
 
+    def _places_of(self, names: Iterable[str]) -> list[pb.Place]:
+        known = ((name, *self._places[name]) for name in names if name in self._places)
+        return [
+            pb.Place(function=name, origin=origin, moves=moves) for name, origin, moves in known
+        ]
+
     def _record_moves(self, changed: set[str], after: IRModule) -> None:
         earlier = self._places
         self._places = {
@@ -92,6 +105,12 @@ class Share:
                 if name in launcher:
                     origin, moves = earlier[launcher[name]]
                     self._places[name] = (origin, _MADE + moves)
+
+
+@functools.cache
+def _guard(number: int, sample: Callable[[str], Any]) -> Member:
+    name = f"passwire_guard_{number}"
+    return ir.GlobalVar(name), sample(name)
 
 
 def _names(module: IRModule) -> list[str]:

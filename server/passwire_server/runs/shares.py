@@ -192,6 +192,9 @@ class _SplitRun:
         # In the whole module, the engine would have renamed a kernel whose name was taken.
         if len({*made, *original}) < len(made) + len(original):
             return None
+        small = len(places) - len(made) <= manifests.MOST_FUNCTIONS_IN_A_SMALL_MAP
+        if small and len({place.moves for place in places}) > 1:
+            return None
         parts = [part for result in results for part in result.module.parts]
         return manifests.grouped(parts, whole.shell, manifests.order_from_places(places, original))
 
