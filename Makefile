@@ -14,7 +14,7 @@ $(READY): pyproject.toml constraints.txt
 	touch $@
 
 demo: $(READY)
-	$(BIN)/python examples/demo.py
+	rm -rf build/demo && PASSWIRE_DATA_DIR=build/demo $(BIN)/python examples/demo.py
 
 engines: $(READY)
 	$(BIN)/passwire engines add --data-dir $(VENV)/data tvm mlir torch-mlir

@@ -31,6 +31,8 @@ async def _with_converted_input(task: Task, form: pb.Form) -> Task:
     request = pb.RunRequest(result_form=form, no_cache=task.request.no_cache)
     if task.request.HasField("locations"):
         request.locations.CopyFrom(task.request.locations)
+    if task.catalog.own_syntax:  # Its config says how to read the input.
+        request.context.config.update(task.request.context.config)
     conversion = task.but(
         request=request, plan=Plan(None), target=TargetFacts(), ask=None, tally=Tally()
     )

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import AsyncIterator
 
 from passwire_protos import pb
-from passwire_protos.spans import Span, SpanFolder
+from passwire_protos.spans import SpanFolder
 
 _MERGE_BYTES = 1 << 20
 
@@ -40,11 +40,11 @@ class Outbox:
     def has_events(self) -> bool:
         return bool(self._published)
 
-    def running_pass(self) -> Span | None:
+    def spans_so_far(self) -> SpanFolder:
         folder = SpanFolder()
         for response in self._published:
             folder.add(response.events, "server")
-        return folder.running
+        return folder
 
     async def responses(self) -> AsyncIterator[pb.RunResponse]:
         """Merges what has piled up, so that a short run is one message."""

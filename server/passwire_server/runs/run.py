@@ -61,15 +61,13 @@ async def _last_response(task: Task, outbox: Outbox) -> pb.RunResponse:
 
 
 def _located(failure: pb.Failure, outbox: Outbox) -> pb.Failure:
-    running = outbox.running_pass()
-    if running is not None:
-        failure.pass_name = running.name
-    # The engine's own messages stay as they are.
-    if failure.code != Code.PASS_FAILED:
-        if running is not None:
-            failure.message += f" in the pass {running.name}"
-        elif outbox.has_events:
-            failure.message += " after the last pass"
+    folder = outbox.spans_so_far()
+    if folder.running is not None:
+        failure.pass_name = folder.running.name
+    # Other messages are the engine's own, or are about the input.
+    if failure.code in (Code.CRASHED, Code.DEADLINE_EXCEEDED, Code.TOO_LARGE):
+        if folder.running is not None:
+            failure.message += f" in the pass {folder.running.name}"
         else:
-            failure.message += " before any pass ran"
+            failure.message += " after the last pass" if folder.spans else " before any pass ran"
     return failure
