@@ -1,13 +1,13 @@
 """One tenant's view of the store. All keys pass through here, so a digest opens nothing."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 
 from passwire_protos import pb
 from passwire_protos.blobs import digest_of, in_batches, unpack
 from passwire_protos.faults import Code, Fault
-from passwire_server.store.store import Store
+from passwire_server.store.store import TENANT_BYTES, Store
 
 _HELD_BYTES = 1 << 20
 _INLINE_BYTES = 256 << 10
@@ -34,16 +34,32 @@ def store_too_small() -> Fault:
 class Shelf:
     def __init__(self, store: Store, tenant: str) -> None:
         self._store = store
-        self._prefix = digest_of(tenant.encode())[:16]
+        self._prefix = digest_of(tenant.encode())[:TENANT_BYTES]
+        self._written: list[bytes] = []
 
     async def get(self, kind: Kind, digests: Iterable[bytes]) -> dict[bytes, bytes]:
         prefix = self._prefix + kind.value
         found = await self._store.get([prefix + digest for digest in digests])
         return {key[len(prefix) :]: value for key, value in found.items()}
 
-    async def put(self, kind: Kind, values: Mapping[bytes, bytes]) -> None:
+    async def get_promised_blobs(self, digests: Iterable[bytes]) -> dict[bytes, bytes]:
+        prefix = self._prefix + Kind.BLOB.value
+        found = await self._store.get_promised([prefix + digest for digest in digests])
+        return {key[len(prefix) :]: value for key, value in found.items()}
+
+    async def put(self, kind: Kind, values: Mapping[bytes, bytes], made: bool = True) -> None:
+        """What was `made` here, unlike what a client sent, no one else has."""
         prefix = self._prefix + kind.value
-        await self._store.put({prefix + digest: value for digest, value in values.items()})
+        entries = {prefix + digest: value for digest, value in values.items()}
+        if made:
+            self._written += entries
+        await self._store.put(entries)
+
+    async def share(self, blobs: Iterable[bytes], recheck: bool = False) -> None:
+        """Let other servers see these blobs, and all that was made through this shelf."""
+        prefix = self._prefix + Kind.BLOB.value
+        keys, self._written = [*self._written, *(prefix + digest for digest in blobs)], []
+        await self._store.share(keys, recheck)
 
     async def newest(self, kind: Kind, count: int) -> list[bytes]:
         prefix = self._prefix + kind.value
@@ -67,20 +83,26 @@ class BlobSpace:
         self._keep = keep
         self._held: dict[bytes, bytes] = {}
         self._held_bytes = 0
+        self._accepted: list[bytes] = []
 
     async def accept(self, blobs: Sequence[pb.Blob]) -> None:
         """Add a client's blobs, which may not be what they claim."""
         for blob in blobs:
             unpack(blob)
-        await self.add(blobs)
+            self._accepted.append(blob.digest)
+        await self.add(blobs, made=False)
 
-    async def add(self, blobs: Sequence[pb.Blob]) -> None:
+    async def share_accepted(self) -> None:
+        """A client uploads what some server lacked, and its next call may go to any."""
+        await self._shelf.share(self._accepted, recheck=True)
+
+    async def add(self, blobs: Sequence[pb.Blob], made: bool = True) -> None:
         values = {blob.digest: blob.data for blob in blobs}
         self._held_bytes += sum(map(len, values.values()))
         if self._held_bytes <= _HELD_BYTES:
             self._held.update(values)
         if values and (self._keep or self._held_bytes > _HELD_BYTES):
-            await self._shelf.put(Kind.BLOB, values)
+            await self._shelf.put(Kind.BLOB, values, made)
 
     async def persist(self) -> None:
         """Make all blobs, now and later, outlive the request."""
@@ -97,16 +119,28 @@ class BlobSpace:
         return list(absent)
 
     async def available(self, digests: Sequence[bytes]) -> AsyncIterator[list[pb.Blob]]:
+        """For a client, which may have heard of them from another server a moment ago."""
+        absent = dict.fromkeys(digests)
         async for found in self._find(digests):
-            for batch in in_batches(pb.Blob(digest=key, data=data) for key, data in found.items()):
+            for digest in found:
+                del absent[digest]
+            for batch in _batches(found):
+                yield batch
+        late = list(absent)
+        for start in range(0, len(late), _FIRST_READ_COUNT):
+            found = await self._shelf.get_promised_blobs(late[start : start + _FIRST_READ_COUNT])
+            if not found:
+                return
+            for batch in _batches(found):
                 yield batch
 
     async def read(self, digests: Sequence[bytes]) -> AsyncIterator[list[pb.Blob]]:
         count = 0
-        async for batch in self.available(digests):
-            count += len(batch)
-            yield batch
-        if count < len(digests):
+        async for found in self._find(digests):
+            count += len(found)
+            for batch in _batches(found):
+                yield batch
+        if count < len(set(digests)):
             raise MissingBlobs
 
     async def for_response(self, digests: Sequence[bytes], size: int) -> list[pb.Blob]:
@@ -120,6 +154,7 @@ class BlobSpace:
             chosen = []
         if len(chosen) < len(digests):
             await self.persist()
+        await self._shelf.share(digests if self._keep else ())
         return [blob async for batch in self.read(chosen) for blob in batch]
 
     async def _find(self, digests: Sequence[bytes]) -> AsyncIterator[dict[bytes, bytes]]:
@@ -136,3 +171,7 @@ class BlobSpace:
             else:
                 count = _READ_BYTES >> 20
                 await asyncio.sleep(0)
+
+
+def _batches(found: Mapping[bytes, bytes]) -> Iterator[list[pb.Blob]]:
+    return in_batches(pb.Blob(digest=digest, data=data) for digest, data in found.items())

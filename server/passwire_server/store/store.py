@@ -11,6 +11,10 @@ from passwire_server.store.disk import Disk
 
 T = TypeVar("T")
 
+TENANT_BYTES = 16
+KEY_BYTES = TENANT_BYTES + 1 + 32
+"""A key is a tenant, a letter for the kind of value, and a digest."""
+
 _MEMORY_BYTES = 24 << 20
 _LARGEST_IN_MEMORY = 256 << 10
 _ENTRY_OVERHEAD_BYTES = 300
@@ -60,6 +64,13 @@ class Store:
         elif self._delayed is None:
             self._delayed = asyncio.create_task(self._flush_soon())
 
+    async def get_promised(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        """Wait a little for absent values that another server may still be sharing."""
+        return {}
+
+    async def share(self, keys: Sequence[bytes], recheck: bool = False) -> None:
+        """Wait until other servers can read these. A server on its own has nothing to do."""
+
     async def newest(self, prefix: bytes, count: int) -> list[bytes]:
         return await self._after_flush(lambda: self._disk.newest(prefix, count))
 
@@ -76,7 +87,7 @@ class Store:
             values, self._unwritten_bytes = dict(self._unwritten), 0
             used: set[bytes] = set()
             loop = asyncio.get_running_loop()
-            if loop.time() - self._uses_noted_at > _USE_NOTE_SECONDS:
+            if self._disk.crowded or loop.time() - self._uses_noted_at > _USE_NOTE_SECONDS:
                 used, self._used, self._uses_noted_at = self._used, used, loop.time()
             await loop.run_in_executor(self._writer, self._disk.write, values, used)
             for key, value in values.items():
@@ -84,7 +95,7 @@ class Store:
                     del self._unwritten[key]
 
     async def close(self) -> None:
-        self._uses_noted_at = 0.0
+        self._uses_noted_at = -_USE_NOTE_SECONDS
         await self.flush()
         if self._delayed:
             self._delayed.cancel()
