@@ -99,8 +99,13 @@ class Connection:
             return HttpTransport(address)
         from passwire._transports.grpc_transport import GrpcTransport
 
-        tls = address.scheme == "grpcs"
-        return GrpcTransport(address.authority, address.token, local=address.is_loopback, tls=tls)
+        return GrpcTransport(
+            address.authority,
+            address.token,
+            local=address.is_loopback,
+            tls=address.uses_tls,
+            certificates=address.certificates,
+        )
 
 
 class Patience:

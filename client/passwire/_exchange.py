@@ -4,12 +4,13 @@ Runs are repeatable, so after any interruption it asks again and drops the event
 """
 
 import queue
+import time
 from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import closing
 
 from passwire._connection import Connection
-from passwire._errors import Error, InvalidInput, Unavailable, Unsupported
+from passwire._errors import Error, InvalidInput, Unsupported, error_from
 from passwire._sources import Source
 from passwire_protos import manifests, pb
 from passwire_protos.blobs import in_batches
@@ -63,6 +64,7 @@ class Exchange:
     def responses(self) -> Generator[pb.RunResponse, None, None]:
         patience = None
         uploads = 0
+        started = time.monotonic()
         while True:
             delivered = self._delivered
             self._restart = False
@@ -77,6 +79,8 @@ class Exchange:
                         raise InvalidInput(message, Code.TOO_LARGE)
                     self._upload(missing)
             except Error as error:
+                if 0 < self._request.timeout_seconds < time.monotonic() - started:
+                    raise
                 if patience is None or self._delivered > delivered:
                     patience = self._connection.patience()
                 patience.wait_or_raise(error)
@@ -102,7 +106,7 @@ class Exchange:
                         yield pb.RunResponse(events=response.events, cached=response.cached)
                         if failure.code == Code.STALLED:
                             return []
-                        raise Unavailable(failure.message, failure.code)
+                        raise error_from(failure)
                     yield response
                     if self._restart:
                         return []

@@ -41,6 +41,15 @@ class Fault(Exception):
         return fault
 
 
+def known_code(failure: pb.Failure) -> Code:
+    """A worker that has run a client's code can send any text as a code."""
+    return Code(failure.code) if failure.code in list(Code) else Code.INTERNAL
+
+
+def stopping() -> Fault:
+    return Fault(Code.UNAVAILABLE, "the server is stopping", retry_after_seconds=0.5)
+
+
 def printable(text: str) -> str:
     """Protobuf refuses lone surrogates, which file names and JSON escapes can hold."""
     return text.encode(errors="backslashreplace").decode()

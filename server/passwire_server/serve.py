@@ -1,9 +1,12 @@
-"""A server's life: start the engine and both fronts, wait for a signal, and stop."""
+"""A server's life: open both fronts, start the engine, wait for a signal, drain and stop."""
 
 import asyncio
+import gc
 import logging
+import resource
 import signal
-from contextlib import AsyncExitStack
+import sys
+from contextlib import AsyncExitStack, suppress
 
 import uvloop
 
@@ -12,36 +15,61 @@ from passwire_server.fronts.grpc_front import GrpcFront
 from passwire_server.fronts.http_server import HttpFront
 from passwire_server.service import Service
 from passwire_server.settings import Settings
-from passwire_server.workers.environments import DEFAULT_ENGINE, engine_named
+from passwire_server.telemetry.logs import json_logs
 
-_GRACE_SECONDS = 30
+# After the last run has ended, or been given up on: time for answers to leave.
+_GRACE_SECONDS = 2
+_POLL_SECONDS = 0.05
+
+log = logging.getLogger(__name__)
 
 
 def serve(settings: Settings) -> None:
-    logging.basicConfig(level=logging.WARNING)
     settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    uvloop.run(_serve(settings))
+    # The usual soft limit is 1024, and each client and worker takes descriptors.
+    with suppress(ValueError, OSError):
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    with json_logs(settings.log_level):
+        uvloop.run(_serve(settings))
 
 
 async def _serve(settings: Settings) -> None:
-    stopping = asyncio.Event()
+    signals: asyncio.Queue[None] = asyncio.Queue()
     for signum in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(signum, stopping.set)
+        asyncio.get_running_loop().add_signal_handler(signum, signals.put_nowait, None)
     access = Access(settings)
-    service = Service(settings)
-    grpc_front, http_front = GrpcFront(service, access), HttpFront(service, access)
-    host = f"[{settings.host}]" if ":" in settings.host else settings.host
-
-    async def stop_fronts() -> None:
-        await asyncio.gather(grpc_front.stop(_GRACE_SECONDS), http_front.stop(_GRACE_SECONDS))
-
     async with AsyncExitStack() as stack:
+        service = Service(settings)
         stack.push_async_callback(service.close)
+        grpc_front, http_front = GrpcFront(service, access), HttpFront(service, access)
+
+        async def stop_fronts() -> None:
+            await asyncio.gather(grpc_front.stop(_GRACE_SECONDS), http_front.stop(_GRACE_SECONDS))
+
         stack.push_async_callback(stop_fronts)
-        # A broken plugin should stop the server now, not fail its first user.
-        if engine_named(DEFAULT_ENGINE).interpreter(settings.data_dir):
-            await service.planner(DEFAULT_ENGINE)
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
         http_port = await http_front.start(settings.host, settings.http_port)
-        grpc_port = await grpc_front.start(f"{host}:{settings.grpc_port}")
-        print(f"Serving grpc://{host}:{grpc_port} and http://{host}:{http_port}", flush=True)
-        await stopping.wait()
+        grpc_port = await grpc_front.start(f"{host}:{settings.grpc_port}", settings.tls_files)
+        # A broken plugin should stop the server now, not fail its first user.
+        await service.start()
+        # Otherwise each full collection walks all that was imported, while requests wait.
+        gc.freeze()
+        s = "s" if settings.tls_files else ""
+        print(f"Serving grpc{s}://{host}:{grpc_port} and http{s}://{host}:{http_port}")
+        print(f"The token is in {access.token_source}")
+        sys.stdout.flush()
+        if settings.reachable_by_others and not settings.tls_files:
+            log.warning("tokens cross the network in clear text: give --tls-cert and --tls-key")
+        await signals.get()
+        await _drain(service, signals)
+
+
+async def _drain(service: Service, signals: "asyncio.Queue[None]") -> None:
+    """Refuse new runs and let open ones end. A second signal stops the wait."""
+    service.draining = True
+    log.info("draining", extra={"fields": {"open_runs": service.open_runs}})
+    with suppress(TimeoutError):
+        async with asyncio.timeout(service.settings.drain_seconds):
+            while service.open_runs and signals.empty():
+                await asyncio.sleep(_POLL_SECONDS)

@@ -5,35 +5,48 @@ import dataclasses
 import json
 from collections import Counter
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
-from contextlib import aclosing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, aclosing
 from importlib import metadata
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cachetools import LRUCache
 
 from passwire_protos import manifests, pb
-from passwire_protos.faults import Code, Fault
+from passwire_protos.faults import Code, Fault, known_code, stopping
 from passwire_server.access import Caller
 from passwire_server.assembly import make_executor, make_store
+from passwire_server.intake import BlobIntake, check_counts, check_limit
 from passwire_server.runs import run
 from passwire_server.runs.misses import explain_misses
 from passwire_server.runs.outbox import Outbox
-from passwire_server.runs.planner import Planner
+from passwire_server.runs.planner import Plan, Planner
 from passwire_server.runs.recent import RecentRuns
 from passwire_server.runs.requests import bare, check_request
 from passwire_server.runs.task import TargetFacts, Task
 from passwire_server.settings import Settings
 from passwire_server.store.shelf import BlobSpace, Shelf
-from passwire_server.workers.environments import engine_named
+from passwire_server.telemetry.calls import current_call
+from passwire_server.telemetry.metrics import CACHE_HITS, CACHE_MISSES
+from passwire_server.workers.environments import DEFAULT_ENGINE, engine_named
 from passwire_server.workers.executor import JobLink
 from passwire_server.workers.local import LocalExecutor
 
+if TYPE_CHECKING:
+    from passwire_server.telemetry.pass_spans import PassSpans
+
 _QUERY_SECONDS = 60
+_DIGESTS_BETWEEN_PAUSES = 512
+# Parsing and checking more text than this would hold up other requests.
+_QUICKLY_PLANNED_BYTES = 4096
 
 
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.draining = False
+        self._started = False
+        self._spans = _pass_spans(settings.otlp_endpoint) if settings.otlp_endpoint else None
         self._store = make_store(settings)
         self._local = LocalExecutor(settings)
         self._executor = make_executor(settings, self._local)
@@ -41,10 +54,31 @@ class Service:
         self._planners: dict[str, Planner] = {}
         self._targets: LRUCache[tuple[str, str], TargetFacts] = LRUCache(256)
         self._lookups: Counter[tuple[str, bool]] = Counter()
+        self._open_runs: Counter[str] = Counter()
+        self._planning_thread = ThreadPoolExecutor(1, "planning")
+
+    @property
+    def open_runs(self) -> int:
+        return self._open_runs.total()
+
+    @property
+    def why_not_ready(self) -> str:
+        if self.draining:
+            return "the server is stopping"
+        if not self._started:
+            return "the server is starting"
+        return "" if self._executor.capacity else "the server has no workers"
+
+    async def start(self) -> None:
+        if engine_named(DEFAULT_ENGINE).interpreter(self.settings.data_dir):
+            await self.planner(DEFAULT_ENGINE)
+        self._started = True
 
     async def close(self) -> None:
         await self._executor.close()
         await self._store.close()
+        if self._spans:
+            await asyncio.to_thread(self._spans.close)
 
     async def run(
         self,
@@ -52,28 +86,35 @@ class Service:
         request: pb.RunRequest,
         replies: Callable[[], Awaitable["pb.Reply"]] | None = None,
     ) -> AsyncGenerator[pb.RunResponse, None]:
-        task = await self._admit(caller, request)
-        outbox = Outbox()
-        if replies is not None:
-
-            async def ask() -> pb.Reply:
-                await task.blobs.persist()
-                outbox.publish(pb.RunResponse(waiting=True))
-                try:
-                    return await asyncio.wait_for(replies(), self.settings.max_stall_seconds)
-                except TimeoutError:
-                    message = "the client did not reply within max_stall_seconds"
-                    raise Fault(Code.STALLED, message) from None
-
-            task = dataclasses.replace(task, ask=ask)
-        remember = self.recent.watch(task)
-        seconds = request.timeout_seconds or self.settings.max_seconds
-        async with aclosing(run.responses(task, outbox, seconds)) as responses:
-            async for response in responses:
-                remember(response)
-                if task.uses_cache and response.HasField("result"):
-                    self._lookups[caller.tenant, response.cached] += 1
-                yield response
+        if self.draining:
+            raise stopping()
+        if self._open_runs[caller.name] >= (limit := self.settings.max_open_runs):
+            message = f"this token has {limit} runs open already (max_open_runs)"
+            raise Fault(Code.BUSY, message, retry_after_seconds=0.25)
+        self._open_runs[caller.name] += 1
+        with ExitStack() as stack:
+            stack.callback(self._open_runs.subtract, [caller.name])
+            call = current_call()
+            seconds = request.timeout_seconds or self.settings.max_seconds
+            task = await self._admit(caller, request, seconds)
+            call.details["engine"] = task.catalog.engine
+            outbox = Outbox()
+            if replies is not None:
+                task = self._steered(task, outbox, replies)
+            remember = self.recent.watch(task)
+            traced = stack.enter_context(self._spans.recording(call)) if self._spans else None
+            async with aclosing(run.responses(task, outbox, seconds)) as responses:
+                async for response in responses:
+                    remember(response)
+                    if traced is not None:
+                        traced.append(response)
+                    if response.HasField("failure"):
+                        call.code = known_code(response.failure)
+                    elif task.uses_cache and response.HasField("result"):
+                        call.details["cached"] = response.cached
+                        self._lookups[caller.tenant, response.cached] += 1
+                        (CACHE_HITS if response.cached else CACHE_MISSES).inc()
+                    yield response
 
     async def steer(
         self, caller: Caller, requests: AsyncIterator[pb.SteerRequest]
@@ -93,19 +134,20 @@ class Service:
                 yield response
 
     async def upload(self, caller: Caller, requests: AsyncIterator[pb.Blobs]) -> pb.UploadResponse:
-        blobs = BlobSpace(self._shelf(caller))
-        size, limit = 0, self.settings.max_upload_bytes
+        intake = BlobIntake(BlobSpace(self._shelf(caller)), self.settings)
         async for request in requests:
-            if (size := size + request.ByteSize()) > limit:
-                raise Fault(Code.TOO_LARGE, f"the upload is larger than max_upload_bytes ({limit})")
-            await blobs.accept(request.blobs)
+            await intake.accept(request.blobs)
         return pb.UploadResponse()
 
     async def fetch(
         self, caller: Caller, request: pb.FetchRequest
     ) -> AsyncGenerator[pb.Blobs, None]:
-        async for batch in BlobSpace(self._shelf(caller)).available(request.digests):
-            yield pb.Blobs(blobs=batch)
+        blobs = BlobSpace(self._shelf(caller))
+        for start in range(0, len(request.digests), _DIGESTS_BETWEEN_PAUSES):
+            wanted = request.digests[start : start + _DIGESTS_BETWEEN_PAUSES]
+            async for batch in blobs.available(wanted):
+                yield pb.Blobs(blobs=batch)
+            await asyncio.sleep(0)
 
     async def get_catalog(self, caller: Caller, request: pb.CatalogRequest) -> pb.Catalog:
         return (await self.planner(request.engine)).catalog
@@ -119,6 +161,7 @@ class Service:
         )
 
     async def query(self, caller: Caller, request: pb.QueryRequest) -> pb.QueryResponse:
+        check_limit(request.ByteSize(), self.settings, "max_pipeline_bytes", "the query")
         link = JobLink(caller.name, BlobSpace(self._shelf(caller)), publish=lambda _: None)
         engine = engine_named(request.engine).name
         try:
@@ -154,19 +197,35 @@ class Service:
     def _shelf(self, caller: Caller) -> Shelf:
         return Shelf(self._store, caller.tenant)
 
-    async def _admit(self, caller: Caller, request: pb.RunRequest) -> Task:
+    def _steered(
+        self, task: Task, outbox: Outbox, replies: Callable[[], Awaitable["pb.Reply"]]
+    ) -> Task:
+        async def ask() -> pb.Reply:
+            await task.blobs.persist()
+            outbox.publish(pb.RunResponse(waiting=True))
+            try:
+                async with asyncio.timeout(self.settings.max_stall_seconds):
+                    return await replies()
+            except TimeoutError:
+                message = "the client did not reply within max_stall_seconds"
+                raise Fault(Code.STALLED, message) from None
+
+        return dataclasses.replace(task, ask=ask)
+
+    async def _admit(self, caller: Caller, request: pb.RunRequest, seconds: float) -> Task:
+        check_counts(request, self.settings)
         check_request(request, self.settings)
         planner = await self.planner(request.engine)
-        compiles = request.result_form in manifests.COMPILED_FORMS
-        plan = (
-            planner.compile_plan() if compiles else planner.plan(request.pipeline, request.direct)
-        )
-        planner.check_context(request.context, request.direct)
-        target = await self._resolve_target(caller, planner.catalog, request.target)
+        if len(request.pipeline) + request.context.ByteSize() <= _QUICKLY_PLANNED_BYTES:
+            plan = _plan(planner, request)
+        else:
+            loop = asyncio.get_running_loop()
+            plan = await loop.run_in_executor(self._planning_thread, _plan, planner, request)
+        target = await self._resolve_target(caller, planner.catalog, request.target, seconds)
         shelf = self._shelf(caller)
         watched = plan.traceable or request.HasField("snapshots")
         blobs = BlobSpace(shelf, keep=watched or not request.no_cache)
-        await blobs.accept(request.blobs)
+        await BlobIntake(blobs, self.settings).accept(request.blobs)
         module = pb.Module()
         module.CopyFrom(request.module)
         return Task(
@@ -181,12 +240,35 @@ class Service:
             self._executor,
         )
 
-    async def _resolve_target(self, caller: Caller, catalog: pb.Catalog, text: str) -> TargetFacts:
+    async def _resolve_target(
+        self, caller: Caller, catalog: pb.Catalog, text: str, seconds: float
+    ) -> TargetFacts:
         if not text:
             return TargetFacts()
         if (facts := self._targets.get((catalog.fingerprint, text))) is None:
             arguments = json.dumps({"target": text})
             query = pb.QueryRequest(engine=catalog.engine, name="target", arguments=arguments)
-            answer: dict[str, Any] = json.loads((await self.query(caller, query)).answer)
+            try:
+                async with asyncio.timeout(seconds):
+                    answer: dict[str, Any] = json.loads((await self.query(caller, query)).answer)
+            except TimeoutError:
+                message = f"the {seconds:g} s timeout passed before any pass ran"
+                raise Fault(Code.DEADLINE_EXCEEDED, message) from None
             facts = self._targets[catalog.fingerprint, text] = TargetFacts(**answer)
         return facts
+
+
+def _plan(planner: Planner, request: pb.RunRequest) -> Plan:
+    compiles = request.result_form in manifests.COMPILED_FORMS
+    plan = planner.compile_plan() if compiles else planner.plan(request.pipeline, request.direct)
+    planner.check_context(request.context, request.direct)
+    return plan
+
+
+def _pass_spans(endpoint: str) -> "PassSpans":
+    try:
+        from passwire_server.telemetry.pass_spans import PassSpans
+    except ImportError:
+        message = "--otlp-endpoint needs OpenTelemetry: pip install 'passwire[otel]'"
+        raise Fault(Code.INVALID_REQUEST, message) from None
+    return PassSpans(endpoint)

@@ -1,6 +1,10 @@
-"""`passwire serve`. Its flags are the server's settings."""
+"""`passwire serve`, whose flags are the server's settings, and `passwire tokens`."""
 
+import os
 import typing
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
@@ -9,24 +13,29 @@ from pydantic.fields import FieldInfo
 
 from passwire._errors import InvalidInput, Unavailable, error_from
 from passwire_protos.faults import Fault
-from passwire_server.settings import Limits, Settings
+from passwire_server import token_file
+from passwire_server.settings import Limits, Settings, describe_errors
 
 
-def _serve(**flags: Any) -> None:
-    from passwire_server.serve import serve
-
-    given = {name: value for name, value in flags.items() if value not in (None, ())}
+@contextmanager
+def _configured(flags: dict[str, Any]) -> Iterator[Settings]:
     try:
-        serve(Settings(**given))
+        yield Settings(**{name: value for name, value in flags.items() if value not in (None, ())})
     except ValidationError as error:
-        found = (
-            f"{'.'.join(map(str, e['loc'])) or 'settings'}: {e['msg']}" for e in error.errors()
-        )
-        raise InvalidInput("; ".join(found)) from None
+        raise InvalidInput(describe_errors(error, "settings")) from None
     except Fault as fault:
         raise error_from(fault.failure) from None
     except OSError as error:
         raise Unavailable(str(error)) from None
+
+
+def _serve(**flags: Any) -> None:
+    # gRPC would otherwise write a line that is not JSON for each failed handshake.
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
+    from passwire_server.serve import serve
+
+    with _configured(flags) as settings:
+        serve(settings)
 
 
 def _flag(name: str, field: FieldInfo) -> click.Option:
@@ -49,3 +58,36 @@ serve_command = click.Command(
     ],
     help="Serve gRPC and HTTP. Each flag is also a PASSWIRE_* variable.",
 )
+
+
+@click.group("tokens")
+def tokens_command() -> None:
+    """Manage named tokens, on the server's machine. A running server follows the changes."""
+
+
+_WHERE = [_flag(name, _fields[name]) for name in ("data_dir", "tokens_file")]
+
+
+@tokens_command.command("add", params=[*_WHERE])
+@click.argument("name")
+@click.option("--group", help="Tokens in one group share their modules, results and cache.")
+def _add_token(name: str, group: str | None, **flags: Path | None) -> None:
+    """Make a token and print it. It can't be shown again."""
+    with _configured(flags) as settings:
+        click.echo(token_file.add_token(settings.tokens_path, name, group))
+
+
+@tokens_command.command("remove", params=[*_WHERE])
+@click.argument("name")
+def _remove_token(name: str, **flags: Path | None) -> None:
+    """Revoke a token."""
+    with _configured(flags) as settings:
+        token_file.remove_token(settings.tokens_path, name)
+
+
+@tokens_command.command("list", params=[*_WHERE])
+def _list_tokens(**flags: Path | None) -> None:
+    """Print each token's name and group."""
+    with _configured(flags) as settings:
+        for name, token in token_file.read_tokens(settings.tokens_path).items():
+            click.echo(f"{name}\t{token.group or ''}".rstrip())

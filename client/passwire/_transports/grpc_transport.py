@@ -28,11 +28,20 @@ _OPTIONS: list[tuple[str, Any]] = [
 
 
 class GrpcTransport:
-    def __init__(self, target: str, token: str, *, local: bool, tls: bool = False) -> None:
+    def __init__(
+        self,
+        target: str,
+        token: str,
+        *,
+        local: bool,
+        tls: bool = False,
+        certificates: str | None = None,
+    ) -> None:
         self._target = target
         options = [*_OPTIONS, ("grpc.enable_http_proxy", int(not local))]
         if tls:
-            self._channel = grpc.secure_channel(target, grpc.ssl_channel_credentials(), options)
+            trusted = grpc.ssl_channel_credentials(certificates.encode() if certificates else None)
+            self._channel = grpc.secure_channel(target, trusted, options)
         else:
             self._channel = grpc.insecure_channel(target, options)
         self._metadata = (("authorization", f"Bearer {token}".strip()),)

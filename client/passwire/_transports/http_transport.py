@@ -1,6 +1,7 @@
 """HTTP. A response can't begin until its request has ended, so a run can't be steered."""
 
 import socket
+import ssl
 from collections.abc import Generator, Iterable
 from contextlib import suppress
 from typing import Any
@@ -16,6 +17,9 @@ from passwire_protos.faults import Code, Fault
 from passwire_protos.framing import MEDIA_TYPE, Deframer, frame
 from passwire_protos.methods import METHODS
 
+# A server fills each silence of a run, and starts an engine within two minutes.
+_SILENCE_SECONDS = 150
+
 
 class HttpTransport:
     def __init__(self, address: Address) -> None:
@@ -25,12 +29,11 @@ class HttpTransport:
                 "Authorization": f"Bearer {address.token}".strip(),
                 "Content-Type": MEDIA_TYPE,
             },
-            # A run's length is bounded by the server.
-            timeout=httpx.Timeout(None, connect=10),
+            timeout=httpx.Timeout(_SILENCE_SECONDS, connect=10),
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=64),
             trust_env=not address.is_loopback,
             # Loading the trusted certificates takes longer than a small job.
-            verify=address.scheme == "https",
+            verify=address.uses_tls and ssl.create_default_context(cadata=address.certificates),
         )
 
     def call(self, method: str, requests: Iterable[Message]) -> Generator[Any, None, None]:
@@ -48,7 +51,9 @@ class HttpTransport:
                 for chunk in reply.iter_bytes():
                     received.feed(chunk)
                     while (body := received.take()) is not None:
-                        yield kind.response.FromString(body)
+                        # In a stream, an empty message only keeps the connection alive.
+                        if body or not kind.streams_responses:
+                            yield kind.response.FromString(body)
         except Fault as fault:
             raise error_from(fault.failure) from None
         except httpx.TransportError as error:
@@ -59,7 +64,8 @@ class HttpTransport:
 
     def _refusal(self, reply: httpx.Response) -> Error:
         reply.read()
-        if reply.headers.get("content-type") == "application/problem+json":
+        # A proxy may answer with a problem document of its own.
+        with suppress(ValueError, KeyError, TypeError):
             problem = reply.json()
             wait = float(reply.headers.get("retry-after", 0))
             return error_from(
@@ -76,4 +82,6 @@ class HttpTransport:
 def _abort(reply: httpx.Response) -> None:
     """Closing a socket does not wake a thread that is reading from it, but a shutdown does."""
     with suppress(OSError):
-        reply.extensions["network_stream"].get_extra_info("socket").shutdown(socket.SHUT_RDWR)
+        connection = reply.extensions["network_stream"].get_extra_info("socket")
+        # A TLS socket's own method would also drop its state under the reader.
+        socket.socket.shutdown(connection, socket.SHUT_RDWR)

@@ -6,13 +6,17 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from google.protobuf.message import DecodeError, Message
 from grpc import StatusCode
 
 from passwire_protos import pb
-from passwire_protos.faults import Code, Fault
+from passwire_protos.faults import Code, Fault, known_code
 from passwire_protos.methods import Method
 from passwire_server.fronts.files import run_text_or_module
+from passwire_server.intake import check_limit
 from passwire_server.service import Service
+from passwire_server.settings import Limits
+from passwire_server.telemetry.calls import current_call
 
 log = logging.getLogger(__name__)
 
@@ -51,9 +55,24 @@ def handler_of(service: Service, method: Method) -> Callable[..., Any]:
     return handler
 
 
+def parse_request(method: Method, data: bytes, limits: Limits) -> Message:
+    check_limit(len(data), limits, "max_message_bytes", "a message")
+    try:
+        return method.request.FromString(data)
+    except DecodeError as error:
+        raise Fault(Code.INVALID_REQUEST, str(error)) from None
+
+
 def failure_of(error: Exception) -> pb.Failure:
+    """Also notes the failure in the request's record."""
+    call = current_call()
     if isinstance(error, Fault):
+        call.code = known_code(error.failure)
         return error.failure
+    call.code = Code.INTERNAL
     log.error("a request failed through a fault of the server", exc_info=error)
-    message = f"the server hit a fault of its own ({type(error).__name__}); its log has the details"
+    message = (
+        f"the server hit a fault of its own ({type(error).__name__});"
+        f" its log has the details under the request id {call.id}"
+    )
     return pb.Failure(code=Code.INTERNAL, message=message)

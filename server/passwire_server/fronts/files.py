@@ -3,18 +3,19 @@
 import io
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
-from typing import BinaryIO
+from typing import IO
 
 from passwire_protos import blobs, pb
 from passwire_protos.faults import Code, Fault
 from passwire_server.access import Caller
+from passwire_server.intake import check_limit
 from passwire_server.runs.requests import check_module_size
 from passwire_server.service import Service
 from passwire_server.store.shelf import store_too_small
 
 
 async def run_file(
-    service: Service, caller: Caller, request: pb.RunRequest, file: BinaryIO
+    service: Service, caller: Caller, request: pb.RunRequest, file: IO[bytes]
 ) -> AsyncGenerator[pb.RunResponse, None]:
     size = file.seek(0, io.SEEK_END)
     check_module_size(size, service.settings)
@@ -67,6 +68,8 @@ async def run_text_or_module(
     async with aclosing(stream) as responses:
         async for response in responses:
             if as_text and response.HasField("result"):
+                size = response.result.parts[0].size
+                check_limit(size, service.settings, "max_message_bytes", "the result, as text,")
                 chunks = [chunk async for chunk in result_bytes(service, caller, response)]
                 response.text = b"".join(chunks).decode(errors="replace")
                 response.ClearField("blobs")

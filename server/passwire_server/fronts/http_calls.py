@@ -1,8 +1,9 @@
 """Reading a run or compile call from an HTTP body: JSON, or a form with the module as a file."""
 
 import io
+import json
 from collections.abc import AsyncIterator
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 from pydantic import ValidationError
 from starlette.datastructures import UploadFile
@@ -12,8 +13,10 @@ from starlette.requests import Request
 from passwire_protos import pb
 from passwire_protos.faults import Code, Fault
 from passwire_server.fronts.http_documents import CompileCall, RunCall, form_value
+from passwire_server.fronts.json_bodies import MAX_FIELD_BYTES, split_module
+from passwire_server.settings import Limits, describe_errors
 
-_MAX_FIELD_BYTES = 1 << 20
+_MOST_FIELDS = 16
 
 
 async def limited_body(request: Request, limit: int) -> AsyncIterator[bytes]:
@@ -28,37 +31,60 @@ async def limited_body(request: Request, limit: int) -> AsyncIterator[bytes]:
 
 
 async def read_call(
-    request: Request, model: type[RunCall | CompileCall], limit: int
-) -> tuple[pb.RunRequest, BinaryIO]:
+    request: Request, model: type[RunCall | CompileCall], limits: Limits
+) -> tuple[pb.RunRequest, IO[bytes]]:
+    body = limited_body(request, limits.max_upload_bytes)
     try:
-        if request.headers.get("content-type", "").startswith("multipart/form-data"):
-            fields, file = await _read_form(request, limit)
+        if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+            fields, file = await _read_form(request, body, limits)
             call = model.model_validate(fields)
         else:
-            body = b"".join([chunk async for chunk in limited_body(request, limit)])
-            call, file = model.model_validate_json(body.removeprefix(b"\xef\xbb\xbf")), None
+            text, file = await split_module(body)
+            call = model.model_validate_json(text)
+        if file and call.module:
+            raise ValueError("it has two modules")
         return call.to_request(), file or io.BytesIO(call.module.encode())
     except ValidationError as error:
-        found = (f"{'.'.join(map(str, e['loc'])) or 'body'}: {e['msg']}" for e in error.errors())
-        raise Fault(Code.INVALID_REQUEST, "; ".join(found)) from None
-    except (MultiPartException, ValueError) as error:
+        raise Fault(Code.INVALID_REQUEST, describe_errors(error, "body")) from None
+    except (MultiPartException, ValueError, LookupError, RecursionError) as error:
         raise Fault(Code.INVALID_REQUEST, f"the body can't be read: {error}") from None
 
 
-async def _read_form(request: Request, limit: int) -> tuple[dict[str, Any], BinaryIO | None]:
-    body: Any = limited_body(request, limit)
-    form = await MultiPartParser(request.headers, body, max_part_size=limit, max_files=8).parse()
+async def _read_form(
+    request: Request, body: Any, limits: Limits
+) -> tuple[dict[str, Any], IO[bytes] | None]:
+    parser = MultiPartParser(
+        request.headers,
+        body,
+        max_files=_MOST_FIELDS,
+        max_fields=_MOST_FIELDS,
+        max_part_size=limits.max_message_bytes,
+    )
+    try:
+        form = await parser.parse()
+    except MultiPartException as error:
+        if "maximum size" not in error.message:
+            raise
+        limit = f"max_message_bytes ({limits.max_message_bytes})"
+        message = f"a field is larger than {limit}: send the module as a file, with module=@FILE"
+        raise Fault(Code.TOO_LARGE, message) from None
     fields: dict[str, Any] = {}
     file = None
-    for name, value in form.items():
-        if not isinstance(value, UploadFile):
-            fields[name] = form_value(name, value)
-        elif name == "module":
-            fields[name], file = "", value.file
-        elif (value.size or 0) > _MAX_FIELD_BYTES:
-            raise Fault(Code.TOO_LARGE, f"the field {name} has over {_MAX_FIELD_BYTES} bytes")
+    for name, value in form.multi_items():
+        if name in fields:
+            raise ValueError(f"it has the field {name[:80]!r} twice")
+        if name == "module":
+            fields[name], file = (
+                ("", value.file) if isinstance(value, UploadFile) else (value, None)
+            )
+            continue
+        if isinstance(value, UploadFile):
+            data = await value.read(MAX_FIELD_BYTES + 1)
         else:
-            fields[name] = form_value(name, (await value.read()).decode("utf-8-sig"))
+            data = value.encode()
+        if len(data) > MAX_FIELD_BYTES:
+            raise Fault(Code.TOO_LARGE, f"the field {name[:80]} has over {MAX_FIELD_BYTES} bytes")
+        fields[name] = form_value(name, data.decode(json.detect_encoding(data)))
     return fields, file
 
 

@@ -105,13 +105,14 @@ class Problem(BaseModel):
     title: str
     status: int
     detail: str
-    code: Code
+    code: str = Field(json_schema_extra={"enum": list(Code)})
 
 
 def form_value(name: str, text: str) -> Any:
     """A form's fields are all text, so those of other types are written as JSON."""
     if name not in ("context", "timeout", "cache", "drop_locations", "prefix_map"):
-        return text
+        # A field that came from a file ends with that file's line break.
+        return text if name == "pipeline" else text.strip()
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

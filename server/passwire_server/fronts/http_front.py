@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 from fastapi import Depends, FastAPI, Request
 from fastapi.security import HTTPBearer
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import JSONResponse, PlainTextResponse, Response, StreamingResponse
 
 from passwire_protos import pb
 from passwire_protos.documents import to_document
@@ -25,14 +26,20 @@ from passwire_server.fronts.http_documents import (
     RunDocument,
 )
 from passwire_server.fronts.http_rpc import call_method
+from passwire_server.fronts.http_streams import while_connected
 from passwire_server.fronts.http_traces import add_trace_routes
 from passwire_server.service import Service
+from passwire_server.telemetry.calls import current_call
 
 _PROBLEMS: dict[int | str, dict[str, Any]] = {
-    "4XX": {
-        "description": "The request caused a refusal or a failure.",
+    status: {
+        "description": description,
         "content": {replies.PROBLEM_TYPE: {"schema": Problem.model_json_schema()}},
     }
+    for status, description in (
+        ("4XX", "The request caused a refusal or a failure."),
+        ("503", "The server is starting or stopping."),
+    )
 }
 _SOURCE_TYPE, _BINARY_TYPE = "text/plain", "application/octet-stream"
 
@@ -42,7 +49,14 @@ def create_app(service: Service, access: Access) -> FastAPI:
     app = FastAPI(
         title="Passwire", version=metadata.version("passwire"), openapi_url=None, docs_url=None
     )
-    limit = service.settings.max_upload_bytes
+    settings = service.settings
+
+    async def rpc(request: Request) -> Response:
+        caller = access.authenticate(request.headers.get("authorization"))
+        return await call_method(service, caller, request.path_params["method"], request)
+
+    # First, and with none of FastAPI's machinery: this is the Python client's path.
+    app.add_route("/v1/rpc/{method}", rpc, ["POST"], include_in_schema=False)
 
     class Bearer(HTTPBearer):
         async def __call__(self, request: HTTPConnection) -> Any:
@@ -57,12 +71,11 @@ def create_app(service: Service, access: Access) -> FastAPI:
     )
     async def run(request: Request, caller: Authenticated) -> Response:
         """Run a pipeline. With `Accept: text/event-stream`, events come as they happen."""
-        responses = run_file(service, caller, *await read_call(request, RunCall, limit))
+        responses = run_file(service, caller, *await read_call(request, RunCall, settings))
         read = functools.partial(result_bytes, service, caller)
         if replies.EVENT_STREAM in request.headers.get("accept", ""):
-            first = await replies.while_connected(request, anext(responses))
-            return replies.event_stream(first, responses, read)
-        record = await replies.while_connected(request, replies.collect(responses))
+            return replies.event_stream(responses, read, settings.keepalive_seconds)
+        record = await while_connected(request, replies.collect(responses))
         if record.last.HasField("failure"):
             return replies.problem(record.last.failure, record)
         return StreamingResponse(replies.run_document(record, read), media_type="application/json")
@@ -75,8 +88,8 @@ def create_app(service: Service, access: Access) -> FastAPI:
     )
     async def compile_module(request: Request, caller: Authenticated) -> Response:
         """Compile a module. The body of the response is the artifact."""
-        responses = run_file(service, caller, *await read_call(request, CompileCall, limit))
-        record = await replies.while_connected(request, replies.collect(responses))
+        responses = run_file(service, caller, *await read_call(request, CompileCall, settings))
+        record = await while_connected(request, replies.collect(responses))
         last = record.last
         if last.HasField("failure"):
             return replies.problem(last.failure, record)
@@ -112,22 +125,25 @@ def create_app(service: Service, access: Access) -> FastAPI:
         """Give the server's versions and limits."""
         return to_document(await service.get_server_info(caller, pb.ServerInfoRequest()))
 
-    @app.post("/v1/rpc/{method}", include_in_schema=False)
-    async def rpc(method: str, request: Request, caller: Authenticated) -> Response:
-        return await call_method(service, caller, method, request)
+    @app.get("/metrics", response_class=PlainTextResponse, responses=_PROBLEMS)
+    async def metrics(caller: Authenticated) -> Response:
+        """Give Prometheus metrics."""
+        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/openapi.json", include_in_schema=False)
     async def openapi(caller: Authenticated) -> dict[str, Any]:
         return app.openapi()
 
-    @app.get("/healthz")
+    @app.get("/healthz", responses={"4XX": _PROBLEMS["4XX"]})
     async def healthz() -> dict[str, str]:
         """Answer as long as the process lives."""
         return {"status": "ok"}
 
-    @app.get("/readyz")
+    @app.get("/readyz", responses=_PROBLEMS)
     async def readyz() -> dict[str, str]:
         """Answer when the server takes jobs."""
+        if reason := service.why_not_ready:
+            raise Fault(Code.UNAVAILABLE, reason, retry_after_seconds=1)
         return {"status": "ok"}
 
     add_trace_routes(app, service, access)
@@ -138,8 +154,11 @@ def create_app(service: Service, access: Access) -> FastAPI:
 
 async def _as_problem(request: Request, error: Exception) -> Response:
     if isinstance(error, ClientDisconnect):
+        current_call().code = "cancelled"
         return Response(status_code=499)
-    if isinstance(error, HTTPException):
-        code = Code.NOT_FOUND if error.status_code == 404 else Code.INVALID_REQUEST
-        error = Fault(code, f"{error.detail}: {request.method} {request.url.path[:200]}")
-    return replies.problem(failure_of(error))
+    if not isinstance(error, HTTPException):
+        return replies.problem(failure_of(error))
+    code = Code.NOT_FOUND if error.status_code == 404 else Code.INVALID_REQUEST
+    fault = Fault(code, f"{error.detail}: {request.method} {request.scope['path'][:200]}")
+    document = replies.problem_document(failure_of(fault), status=error.status_code)
+    return JSONResponse(document, error.status_code, error.headers, replies.PROBLEM_TYPE)

@@ -1,29 +1,26 @@
 """Writing a run's responses as JSON, as an event stream, as a file or as a problem document."""
 
-import asyncio
 import codecs
 import json
 import math
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing
 from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import Any
 
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.responses import JSONResponse, Response
 
 from passwire_protos import pb
 from passwire_protos.documents import to_document
 from passwire_protos.spans import SpanFolder
-from passwire_server.fronts.dispatch import failure_of, statuses_of
+from passwire_server.fronts.dispatch import statuses_of
+from passwire_server.fronts.http_streams import LiveResponse, StreamFormat
 
-T = TypeVar("T")
 Responses = AsyncGenerator[pb.RunResponse, None]
 ResultReader = Callable[[pb.RunResponse], AsyncIterator[bytes]]
 
 PROBLEM_TYPE = "application/problem+json"
 EVENT_STREAM = "text/event-stream"
-UNBUFFERED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 
 
 class Record:
@@ -50,8 +47,10 @@ class Record:
         }
 
 
-def problem_document(failure: pb.Failure, record: Record | None = None) -> dict[str, Any]:
-    status, _ = statuses_of(failure)
+def problem_document(
+    failure: pb.Failure, record: Record | None = None, status: int | None = None
+) -> dict[str, Any]:
+    status = status or statuses_of(failure)[0]
     document = {
         "type": "about:blank",
         "title": HTTPStatus(status).phrase,
@@ -74,20 +73,6 @@ def problem(failure: pb.Failure, record: Record | None = None) -> Response:
     return JSONResponse(document, document["status"], headers, PROBLEM_TYPE)
 
 
-async def while_connected(request: Request, work: Awaitable[T]) -> T:
-    """Cancel the work if the client leaves, which the server would otherwise not notice."""
-    working = asyncio.ensure_future(work)
-    leaving = asyncio.ensure_future(request.receive())
-    try:
-        await asyncio.wait((working, leaving), return_when=asyncio.FIRST_COMPLETED)
-        if not working.done():
-            raise ClientDisconnect
-        return working.result()
-    finally:
-        working.cancel()
-        leaving.cancel()
-
-
 async def collect(responses: Responses) -> Record:
     record = Record()
     async with aclosing(responses):
@@ -107,27 +92,28 @@ async def run_document(record: Record, read: ResultReader) -> AsyncIterator[byte
     yield f'{pending}"}}'.encode()
 
 
-def event_stream(first: pb.RunResponse, rest: Responses, read: ResultReader) -> Response:
-    async def lines() -> AsyncIterator[bytes]:
-        record = Record()
-        response: pb.RunResponse | None = first
-        try:
-            async with aclosing(rest):
-                while response is not None:
-                    record.add(response)
-                    yield _events_of(response)
-                    response = await anext(rest, None)
-        except Exception as error:
-            record.last = pb.RunResponse(failure=failure_of(error))
+def event_stream(responses: Responses, read: ResultReader, keepalive_seconds: float) -> Response:
+    record = Record()
+
+    def error_event(failure: pb.Failure) -> bytes:
+        return _event("error", problem_document(failure, record))
+
+    async def lines() -> AsyncGenerator[bytes, None]:
+        async with aclosing(responses):
+            async for response in responses:
+                record.add(response)
+                if events := _events_of(response):
+                    yield events
         if record.last.HasField("failure"):
-            yield _event("error", problem_document(record.last.failure, record))
+            yield error_event(record.last.failure)
             return
         yield b"event: result\ndata: "
         async for chunk in run_document(record, read):
             yield chunk
         yield b"\n\n"
 
-    return StreamingResponse(lines(), media_type=EVENT_STREAM, headers=UNBUFFERED)
+    form = StreamFormat(EVENT_STREAM, b": waiting\n\n", b"\n\n", error_event, keepalive_seconds)
+    return LiveResponse(lines(), form, keepalive_seconds)
 
 
 def _events_of(response: pb.RunResponse) -> bytes:

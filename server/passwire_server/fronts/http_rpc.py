@@ -4,60 +4,66 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
 from typing import Any
 
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
 from starlette.requests import Request
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
+from passwire_protos import pb
 from passwire_protos.faults import Code, Fault
 from passwire_protos.framing import MEDIA_TYPE, Deframer, frame
 from passwire_protos.methods import METHODS, Method
 from passwire_server.access import Caller
-from passwire_server.fronts.dispatch import failure_of, handler_of
+from passwire_server.fronts.dispatch import handler_of, parse_request
 from passwire_server.fronts.http_calls import limited_body
-from passwire_server.fronts.http_replies import UNBUFFERED, while_connected
+from passwire_server.fronts.http_streams import LiveResponse, StreamFormat
 from passwire_server.service import Service
+from passwire_server.settings import Settings
+from passwire_server.telemetry.calls import current_call
+
+# The status goes early, because a client can't abort a call until it has one.
+_FRAMES = StreamFormat(MEDIA_TYPE, frame(pb.RunResponse()), b"", frame, status_seconds=0.1)
 
 
 async def call_method(service: Service, caller: Caller, name: str, request: Request) -> Response:
     method = METHODS.get(name)
     if method is None or (method.streams_requests and method.streams_responses):
         raise Fault(Code.NOT_FOUND, f"HTTP has no method {name[:80]!r}")
+    current_call().method = name
     answer = handler_of(service, method)
-    messages = _messages(request, method, service.settings.max_upload_bytes)
-    if method.streams_requests:
-        return Response(frame(await answer(caller, messages)), media_type=MEDIA_TYPE)
-    given = [message async for message in messages]
-    if len(given) != 1:
-        raise Fault(Code.INVALID_REQUEST, f"{name} takes one message")
+    given: Any = _messages(request, method, service.settings)
+    if not method.streams_requests:
+        given, extra = await anext(given, None), await anext(given, None)
+        if given is None or extra is not None:
+            raise Fault(Code.INVALID_REQUEST, f"{name} takes one message")
     if not method.streams_responses:
-        return Response(frame(await answer(caller, given[0])), media_type=MEDIA_TYPE)
-    responses = answer(caller, given[0])
-    # A refusal comes before the first response, and so still gets its own status.
-    first = await while_connected(request, anext(responses, None))
-    return StreamingResponse(_frames(first, responses), media_type=MEDIA_TYPE, headers=UNBUFFERED)
+        return Response(frame(await answer(caller, given)), media_type=MEDIA_TYPE)
+    return LiveResponse(_frames(answer(caller, given)), _FRAMES, service.settings.keepalive_seconds)
 
 
-async def _messages(request: Request, method: Method, limit: int) -> AsyncIterator[Any]:
+async def _messages(request: Request, method: Method, settings: Settings) -> AsyncIterator[Message]:
     frames = Deframer()
-    async for chunk in limited_body(request, limit):
+    async for chunk in limited_body(request, settings.max_upload_bytes):
         frames.feed(chunk)
-        try:
-            while (body := frames.take()) is not None:
-                yield method.request.FromString(body)
-        except DecodeError as error:
-            raise Fault(Code.INVALID_REQUEST, f"{error}") from None
+        while (body := _take(frames)) is not None:
+            yield parse_request(method, body, settings)
     if frames.incomplete:
         raise Fault(Code.INVALID_REQUEST, "the body ends inside a message")
 
 
-async def _frames(
-    first: Message | None, rest: AsyncGenerator[Message, None]
-) -> AsyncIterator[bytes]:
+def _take(frames: Deframer) -> bytes | None:
     try:
-        async with aclosing(rest):
-            if first is not None:
-                yield frame(first)
-            async for response in rest:
-                yield frame(response)
+        return frames.take()
     except Exception as error:
-        yield frame(failure_of(error))
+        # A frame may itself be a failure, with any code that the sender likes.
+        code = Code.TOO_LARGE if _is_too_large(error) else Code.INVALID_REQUEST
+        raise Fault(code, f"the body is not a series of requests: {str(error)[:200]}") from None
+
+
+def _is_too_large(error: Exception) -> bool:
+    return isinstance(error, Fault) and error.failure.code == Code.TOO_LARGE
+
+
+async def _frames(responses: AsyncGenerator[Message, None]) -> AsyncGenerator[bytes, None]:
+    async with aclosing(responses):
+        async for response in responses:
+            yield frame(response)

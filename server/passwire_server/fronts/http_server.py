@@ -3,12 +3,15 @@
 import asyncio
 import contextlib
 import socket
+import ssl
 from collections.abc import Iterator
 
 import uvicorn
 
+from passwire_protos.faults import Code, Fault
 from passwire_server.access import Access
 from passwire_server.fronts.http_front import create_app
+from passwire_server.fronts.http_guard import Guard
 from passwire_server.service import Service
 
 
@@ -21,10 +24,27 @@ class _Server(uvicorn.Server):
 
 class HttpFront:
     def __init__(self, service: Service, access: Access) -> None:
-        app = create_app(service, access)
+        settings = service.settings
         config = uvicorn.Config(
-            app, log_config=None, access_log=False, lifespan="off", timeout_keep_alive=75
+            Guard(create_app(service, access), settings),
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            ws="none",
+            timeout_keep_alive=75,
+            ssl_certfile=settings.tls_cert,
+            ssl_keyfile=settings.tls_key,
+            # With none, OpenSSL would ask for a passphrase on the terminal.
+            ssl_keyfile_password="none",
         )
+        try:
+            config.load()
+        except ssl.SSLError as error:
+            message = (
+                f"{settings.tls_cert} and {settings.tls_key} must be a PEM certificate and its key,"
+                f" with no passphrase ({error.reason or error.strerror})"
+            )
+            raise Fault(Code.INVALID_REQUEST, message) from None
         self._server = _Server(config)
         self._serving: asyncio.Task[None] | None = None
 

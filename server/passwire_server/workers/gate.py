@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from passwire_protos.faults import Code, Fault
+from passwire_server.telemetry.metrics import QUEUE_SECONDS, QUEUED_JOBS, RUNNING_JOBS
 
 _RETRY_AFTER_SECONDS = 0.25
 
@@ -27,9 +28,11 @@ class Gate:
             self._free -= 1
         else:
             await self._wait(caller)
+        RUNNING_JOBS.inc()
         try:
             yield
         finally:
+            RUNNING_JOBS.dec()
             self._release()
 
     async def _wait(self, caller: str) -> None:
@@ -38,7 +41,8 @@ class Gate:
         turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._lines.setdefault(caller, deque()).append(turn)
         try:
-            await turn
+            with QUEUED_JOBS.track_inprogress(), QUEUE_SECONDS.time():
+                await turn
         except asyncio.CancelledError:
             if turn in self._lines.get(caller, ()):
                 self._leave(caller, turn)
