@@ -3,6 +3,7 @@
 Runs are repeatable, so after any interruption it asks again and drops the events already given.
 """
 
+import itertools
 import queue
 import time
 from collections import deque
@@ -13,7 +14,7 @@ from passwire._connection import Connection
 from passwire._errors import Error, InvalidInput, Unsupported, error_from
 from passwire._sources import Source
 from passwire_protos import manifests, pb
-from passwire_protos.blobs import in_batches
+from passwire_protos.blobs import MAX_BLOB_BYTES, in_batches
 from passwire_protos.faults import Code
 
 _MOST_UPLOADS = 4
@@ -25,6 +26,7 @@ class Exchange:
         self._request = request
         self._source = source
         self._delivered = 0
+        self._asked_for: list[pb.Blob] = []
         self._replies: queue.SimpleQueue[pb.SteerRequest | None] = queue.SimpleQueue()
         self._attempt: Iterator[pb.RunResponse] = iter(())
         self._read_ahead: deque[pb.RunResponse | Error] = deque()
@@ -132,6 +134,7 @@ class Exchange:
         request.module.CopyFrom(self._source.manifest)
         known = set() if request.no_cache else self._connection.known_digests
         request.blobs.extend(self._source.unasked(known))
+        request.blobs.extend(self._asked_for)
         if not request.no_cache:
             self._connection.note_stored(blob.digest for blob in request.blobs)
         if not self.steered:
@@ -144,6 +147,12 @@ class Exchange:
         # Only ever the module's own blobs, whatever a server asks for.
         ours = set(manifests.module_digests(self._source.manifest))
         blobs = self._source.blobs([digest for digest in digests if digest in ours])
-        batches = (pb.Blobs(blobs=batch) for batch in in_batches(blobs))
-        deque(self._connection.stream("Upload", batches), maxlen=0)
+        batches = in_batches(blobs)
+        first = next(batches, [])
+        # A little goes with the request: that saves a round trip, and reaches the same replica.
+        if sum(blob.ByteSize() for blob in (*self._asked_for, *first)) < MAX_BLOB_BYTES:
+            self._asked_for += itertools.chain(first, *batches)
+            return
+        messages = (pb.Blobs(blobs=batch) for batch in itertools.chain([first], batches))
+        deque(self._connection.stream("Upload", messages), maxlen=0)
         self._connection.note_stored(digests)

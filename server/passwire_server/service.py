@@ -134,9 +134,11 @@ class Service:
                 yield response
 
     async def upload(self, caller: Caller, requests: AsyncIterator[pb.Blobs]) -> pb.UploadResponse:
-        intake = BlobIntake(BlobSpace(self._shelf(caller)), self.settings)
+        blobs = BlobSpace(self._shelf(caller))
+        intake = BlobIntake(blobs, self.settings)
         async for request in requests:
             await intake.accept(request.blobs)
+        await blobs.share_accepted()
         return pb.UploadResponse()
 
     async def fetch(

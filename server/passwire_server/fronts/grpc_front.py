@@ -66,7 +66,7 @@ class GrpcFront:
         await self._server.stop(grace_seconds)
 
 
-class _Health:
+class _Health(health_pb2_grpc.HealthServicer):  # type: ignore[misc]
     """The empty name is liveness, and the service's name is readiness.
 
     The stock servicer has to be told of each change, and keeps every name that it is asked about.

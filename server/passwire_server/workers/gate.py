@@ -13,7 +13,7 @@ _RETRY_AFTER_SECONDS = 0.25
 
 class Gate:
     def __init__(self, slots: int, max_waiting: int) -> None:
-        self._free = slots
+        self._slots = self._free = slots
         self._max_waiting = max_waiting
         # The caller at the front is served next, and then goes to the back.
         self._lines: dict[str, deque[asyncio.Future[None]]] = {}
@@ -22,9 +22,16 @@ class Gate:
     def waiting(self) -> int:
         return sum(map(len, self._lines.values()))
 
+    def resize(self, slots: int) -> None:
+        """Jobs that hold a slot keep it, so fewer than none may be free."""
+        added, self._slots = slots - self._slots, slots
+        self._free += min(added, 0)
+        for _ in range(added):
+            self._release()
+
     @asynccontextmanager
     async def slot(self, caller: str) -> AsyncIterator[None]:
-        if self._free:
+        if self._free > 0:
             self._free -= 1
         else:
             await self._wait(caller)
@@ -68,7 +75,7 @@ class Gate:
             del self._lines[caller]
 
     def _release(self) -> None:
-        while self._lines:
+        while self._lines and self._free >= 0:
             caller = next(iter(self._lines))
             line = self._lines.pop(caller)
             turn = line.popleft()

@@ -24,7 +24,7 @@ _LAST_OUTPUT_BYTES = 64 << 10
 class WorkerDied(Fault):
     def __init__(self, exit_code: int) -> None:
         super().__init__(Code.CRASHED, f"the worker crashed ({describe_exit(exit_code)})")
-        self.killed_from_outside = exit_code == -signal.SIGKILL
+        self.killed_from_outside = -exit_code in (signal.SIGKILL, signal.SIGTERM)
 
 
 def _append_only_file() -> IO[bytes]:
