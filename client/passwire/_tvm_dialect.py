@@ -8,10 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from passwire._dialects import Snapshot, refuse_edit
-from passwire._errors import InvalidInput, error_from
+from passwire._errors import InvalidInput, Unsupported, error_from
 from passwire._sources import LocalSource, RemoteSource
 from passwire_protos import pb
+from passwire_protos.blobs import Contents
 from passwire_protos.faults import Code, Fault
+from passwire_tvm import ambient
 from passwire_tvm.codec import Codec
 from passwire_tvm.native import IRModule
 from passwire_tvm.passinfo import PassInfo
@@ -52,6 +54,10 @@ def _map_in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> lis
     return results
 
 
+def with_deep_stack(function: Callable[..., Any], *arguments: Any) -> Any:
+    return _threads().submit(function, *arguments).result()
+
+
 _remembering = Codec(_MEMORY_BYTES, _map_in_threads)
 _forgetting = Codec(0, _map_in_threads)
 
@@ -60,18 +66,28 @@ class TvmDialect:
     def __init__(self, module: IRModule, remember: bool) -> None:
         self._module = module.clone()
         self._codec = _remembering if remember else _forgetting
+        self._sent: Contents = {}
 
     def save(self, locations: pb.Locations | None) -> LocalSource:
+        if reason := ambient.obstacle(self._module):
+            raise Unsupported(reason)
         try:
-            return LocalSource(*self._codec.split(self._module, locations))
+            manifest, self._sent = self._codec.split(self._module, locations)
         except Exception as error:
             raise InvalidInput(
                 f"the module can't be saved: {error}", Code.INVALID_MODULE
             ) from error
+        return LocalSource(manifest, self._sent)
 
     def load(self, source: RemoteSource) -> IRModule:
+        def read(digests: list[bytes]) -> Contents:
+            """Weights that the passes left alone need no download."""
+            return self._sent | source.contents(
+                [each for each in digests if each not in self._sent]
+            )
+
         try:
-            return self._codec.join(source.manifest, source.contents, like=self._module)
+            return self._codec.join(source.manifest, read, like=self._module)
         except Fault as fault:
             raise error_from(fault.failure) from None
 

@@ -20,7 +20,7 @@ def is_plain_object(executable: Any) -> bool:
 def export(executable: Any, form: pb.Form) -> bytes:
     built = executable.mod
     if form == pb.FORM_SOURCE:
-        return "\n".join(module.inspect_source() for module in built.imports or [built]).encode()
+        return "\n".join(module.inspect_source() for module in _innermost(built)).encode()
     with tempfile.TemporaryDirectory() as folder:
         if form == pb.FORM_LIBRARY:
             path = Path(folder, "library.so")
@@ -31,6 +31,11 @@ def export(executable: Any, form: pb.Form) -> bytes:
         else:
             raise Fault(Code.INVALID_TARGET, "object code needs an llvm target and no device code")
         return path.read_bytes()
+
+
+def _innermost(module: Any) -> list[Any]:
+    """A Relax executable imports its host code, and host code imports its device code."""
+    return [leaf for imported in module.imports for leaf in _innermost(imported)] or [module]
 
 
 def link(objects: Iterable[bytes], form: pb.Form) -> bytes:

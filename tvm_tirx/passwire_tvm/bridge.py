@@ -28,10 +28,32 @@ class Bridge:
         self._no_op = no_op
         self._open: list[tuple[Any, IRModule]] = []
         self._announced = False
+        self._failure: Exception | None = None
 
     def instrument(self) -> Any:
         asks = self._job.can_veto or self._no_op is not None
-        return make_instrument(self._should_run if asks else None, self._before, self._after)
+        should_run, before, after = map(self._sticky, (self._should_run, self._before, self._after))
+        return make_instrument(should_run if asks else None, before, after)
+
+    def fail(self, error: Exception) -> None:
+        """End the job at the next hook, even if a pass swallows the error, as FoldConstant does."""
+        self._failure = self._failure or error
+
+    def raise_failure(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    def _sticky(self, hook: Callable[[IRModule, Any], Any]) -> Callable[[IRModule, Any], Any]:
+        def call(module: IRModule, info: Any) -> Any:
+            if self._failure:
+                raise self._failure
+            try:
+                return hook(module, info)
+            except Exception as error:
+                self.fail(error)
+                raise
+
+        return call
 
     def _should_run(self, module: IRModule, info: Any) -> bool:
         self._announced = self._start(module, info)

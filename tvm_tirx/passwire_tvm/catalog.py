@@ -9,16 +9,18 @@ from typing import Any
 from passwire_protos import pb
 from passwire_protos.faults import Code, Fault
 from passwire_protos.passinfo import PassInfo
+from passwire_tvm.examination import EXAMINER
 from passwire_tvm.flavors import Flavor
-from passwire_tvm.native import Pass, fields_of_type, transform
+from passwire_tvm.native import HAS_RELAX, Pass, fields_of_type, transform
 from passwire_tvm.stock import pass_in, stock_factories
+from passwire_tvm.targets import parse_target
 from passwire_tvm.values import from_data
 from passwire_worker.plugin import RegisteredPass, registry
 from passwire_worker.signatures import describe_parameters, summary_of, type_name
 
 # A pass shows its info only once it is made, and some can't be made without arguments.
 _PLACEHOLDERS = {"bool": False, "int": 32, "float": 1.0, "str": "main", "target": "llvm"}
-_PLACEHOLDERS |= {"list": [], "dict": {}, "any": None, "callable": print}
+_PLACEHOLDERS |= {"list": [], "dict": {}, "any": {}, "callable": print}
 _CONTAINER_TYPES = {"ffi.Array": "list", "ffi.Map": "dict", "ffi.String": "str"}
 
 
@@ -52,9 +54,10 @@ class Catalog:
         return pb.Catalog(
             passes=sorted(passes, key=lambda spec: spec.name),
             configs=sorted(configs, key=lambda option: option.name),
+            examiner=EXAMINER,
             compile=pb.PassSpec(
                 name="compile",
-                per_function=True,
+                per_function=self._flavor.links,
                 runs_client_code="compile" in self._flavor.runs_client_code,
             ),
         )
@@ -72,7 +75,7 @@ class Catalog:
         name = str(native.name)
         if declared := self._declared.get(name):
             return PassInfo(native.opt_level, name, declared.required, declared.traceable)
-        if not hasattr(native, "traceable"):
+        if not HAS_RELAX:
             return PassInfo(native.opt_level, name)
         return PassInfo(native.opt_level, name, tuple(map(str, native.required)), native.traceable)
 
@@ -84,14 +87,14 @@ class Catalog:
         for entry, sample in sampled:
             spec = entry.spec
             # A factory in lower case makes a pipeline, whose own name says nothing.
-            is_pass = spec.factory.rpartition(".")[2][0].isupper()
-            named = is_pass and spec.info.name and uses[spec.info.name] == 1
+            word, reported = spec.factory.rpartition(".")[2], spec.info.name
+            owns_name = uses[reported] == 1 or reported.endswith(f".{word}")
+            named = word[0].isupper() and reported and owns_name
             spec.name = spec.info.name if named else spec.factory
             spec.per_function = flavor.is_per_function(spec.name, sample)
-            spec.runs_client_code = spec.name in flavor.runs_client_code
-            spec.restricted = flavor.restricted.get(spec.name, "")
-            for option in spec.arguments:
-                option.restricted = flavor.restricted.get(f"{spec.name}.{option.name}", "")
+            spec.runs_client_code = spec.factory in flavor.runs_client_code
+            spec.restricted = flavor.restricted.get(spec.factory, "")
+            spec.unavailable = flavor.unavailable.get(spec.factory, spec.unavailable)
             yield entry
 
     def _plugin_entry(self, registered: RegisteredPass) -> _Entry:
@@ -117,7 +120,8 @@ class Catalog:
             if option.type == "callable":
                 spec.unavailable = f"its argument {option.name} is a Python function"
         try:
-            sample = entry.make({option.name: _PLACEHOLDERS[option.type] for option in required})
+            with parse_target("llvm"):
+                sample = entry.make({each.name: _PLACEHOLDERS[each.type] for each in required})
             info = self.info_of(sample.info)
         except Exception as error:
             spec.unavailable = spec.unavailable or f"its arguments are not data ({error})"

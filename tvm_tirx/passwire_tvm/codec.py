@@ -10,7 +10,7 @@ from cachetools import LRUCache
 
 from passwire_protos import blobs, manifests, pb
 from passwire_protos.blobs import Contents
-from passwire_tvm import serialization
+from passwire_tvm import parts
 from passwire_tvm.groups import Group, Member, groups_of, has_attrs, module_of, references_in
 from passwire_tvm.native import Function, IRModule
 
@@ -19,38 +19,49 @@ Mapper = Callable[[Callable[[Item], Any], Sequence[Item]], Iterable[Any]]
 Reader = Callable[[list[bytes]], Contents]
 
 _identical = tvm_ffi.get_global_func("ffi.RecursiveEq")
-_TENSOR = b'"ffi.Tensor"'
 # Loaded IR takes about as much memory as its JSON.
 _BYTES_KEPT_PER_BYTE_SAVED = 2
 
 
 @dataclass(frozen=True)
-class _Piece:
-    """A part in both of its shapes. Holding the functions keeps their addresses from reuse."""
+class _Sent:
+    """Holding the functions keeps their addresses from reuse."""
 
-    part: pb.Part
-    contents: Contents
+    saved: parts.Saved
     module: IRModule
     members: list[Member]
-    mutable: bool
-    """A tensor's data can be overwritten in place, so the two shapes could drift apart."""
+
+    @property
+    def size(self) -> int:
+        return self.saved.part.size
+
+
+@dataclass(frozen=True)
+class _Received:
+    size: int
+    linked: bool
+    module: IRModule
+    members: list[Member]
+    data: bytes | None
+    """Kept for a part with tensors. Those can be overwritten, so each reader gets its own."""
 
 
 class Codec:
     def __init__(self, memory_bytes: int, mapper: Mapper[Any] = map) -> None:
         self._map = mapper
         self._lock = threading.Lock()
-        self._saved: LRUCache[object, _Piece] = LRUCache(memory_bytes // 2, _weigh)
-        self._loaded: LRUCache[object, _Piece] = LRUCache(memory_bytes // 2, _weigh)
+        self._saved: LRUCache[object, _Sent] = LRUCache(memory_bytes // 2, _weigh)
+        self._loaded: LRUCache[object, _Received] = LRUCache(memory_bytes // 2, _weigh)
 
     def split(
         self, module: IRModule, locations: pb.Locations | None = None
     ) -> tuple[pb.Module, Contents]:
         variant = locations.SerializeToString(deterministic=True) if locations else b""
 
-        def references(function: Function) -> frozenset[str]:
-            known = (function.__chandle__(), variant) in self._saved
-            return frozenset() if known else references_in(function)
+        def references(functions: list[Function]) -> Iterable[frozenset[str]]:
+            new = [each for each in functions if (each.__chandle__(), variant) not in self._saved]
+            found = dict(zip(map(id, new), self._map(references_in, new), strict=True))
+            return (found.get(id(function), frozenset()) for function in functions)
 
         groups = groups_of(module, references)
         keys = [(_identity(group, module), variant) for group in groups]
@@ -59,7 +70,9 @@ class Codec:
         stale = [
             index
             for index, (piece, group) in enumerate(zip(pieces, groups, strict=True))
-            if piece is None or not _same_names(piece.members, group.members)
+            if not (
+                piece and _same_names(piece.members, group.members) and piece.saved.is_current()
+            )
         ]
         fresh = self._map(lambda index: _save(groups[index], module, locations), stale)
         for index, piece in zip(stale, fresh, strict=True):
@@ -67,41 +80,47 @@ class Codec:
             self._remember(self._saved, keys[index], piece)
 
         contents: Contents = {}
-        parts = []
+        listed = []
         for piece in filter(None, pieces):
-            contents.update(piece.contents)
-            parts.append(piece.part)
+            contents.update(piece.saved.contents)
+            listed.append(piece.saved.part)
         shell = None
         if has_attrs(module) and not groups[0].whole:
-            piece = _save(Group([], linked=False, whole=True), module, locations)
-            contents.update(piece.contents)
-            shell = piece.part
+            saved = _save(Group([], linked=False, whole=True), module, locations).saved
+            contents.update(saved.contents)
+            shell = saved.part
         if not any(group.linked for group in groups):
-            return pb.Module(form=pb.FORM_GROUPS, parts=parts, shell=shell), contents
+            return pb.Module(form=pb.FORM_GROUPS, parts=listed, shell=shell), contents
         order = [str(var.name_hint) for var in module.functions]
-        return manifests.grouped(parts, shell, order), contents
+        return manifests.grouped(listed, shell, order), contents
 
     def join(
         self,
         manifest: pb.Module,
         read: Reader,
-        load: Callable[[bytes], IRModule] = serialization.load,
+        check: parts.Check | None = None,
         like: IRModule | None = None,
     ) -> IRModule:
         """Load a module, reading only the parts that are not remembered.
 
         It takes its GlobalVars from `like` where it can, as a pass's result would in-process.
         """
-        parts = manifests.all_parts(manifest)
-        keys = [tuple(part.chunks) for part in parts]
+        listed = manifests.all_parts(manifest)
+        keys = [tuple(part.chunks) for part in listed]
         with self._lock:
             known = [self._loaded.get(key) for key in keys]
-        absent = [index for index, piece in enumerate(known) if piece is None]
-        contents = read(manifests.digests_of(parts[index] for index in absent)) if absent else {}
-        fresh = self._map(lambda index: _load(parts[index], contents, load), absent)
-        for index, piece in zip(absent, fresh, strict=True):
+        absent = [listed[index] for index, piece in enumerate(known) if piece is None]
+        contents = read(manifests.digests_of(absent)) if absent else {}
+
+        def load(index: int) -> _Received:
+            part, piece = listed[index], known[index]
+            return _load(part, (piece and piece.data) or blobs.join(part, contents), check)
+
+        stale = [index for index, piece in enumerate(known) if piece is None or piece.data]
+        for index, piece in zip(stale, self._map(load, stale), strict=True):
+            if known[index] is None:
+                self._remember(self._loaded, keys[index], piece)
             known[index] = piece
-            self._remember(self._loaded, keys[index], piece)
         pieces = list(filter(None, known))
 
         earlier = {} if like is None else {var.name_hint: var for var in like.functions}
@@ -110,20 +129,20 @@ class Codec:
             for var, function in piece.members:
                 name = var.name_hint
                 old = earlier.get(name)
-                reusable = old is not None and not piece.part.linked and _identical(old, var)
+                reusable = old is not None and not piece.linked and _identical(old, var)
                 members[name] = (old if reusable else var, function)
         ordered = [members[name] for name in manifest.order] or list(members.values())
         # The shell comes last, and a whole module is the only part.
         return module_of(ordered, like=pieces[-1].module if pieces else None)
 
-    def _remember(self, cache: "LRUCache[object, _Piece]", key: object, piece: _Piece) -> None:
-        if not piece.mutable and _weigh(piece) <= cache.maxsize:
+    def _remember(self, cache: "LRUCache[object, Any]", key: object, piece: Any) -> None:
+        if _weigh(piece) <= cache.maxsize:
             with self._lock:
                 cache[key] = piece
 
 
-def _weigh(piece: _Piece) -> int:
-    return piece.part.size * _BYTES_KEPT_PER_BYTE_SAVED
+def _weigh(piece: _Sent | _Received) -> int:
+    return piece.size * _BYTES_KEPT_PER_BYTE_SAVED
 
 
 def _identity(group: Group, module: IRModule) -> object:
@@ -142,24 +161,19 @@ def _same_names(left: list[Member], right: list[Member]) -> bool:
     )
 
 
-def _save(group: Group, module: IRModule, locations: pb.Locations | None) -> _Piece:
+def _save(group: Group, module: IRModule, locations: pb.Locations | None) -> _Sent:
     alone = module_of(group.members, like=module if group.whole else None)
-    data = serialization.save(alone)
-    if locations:
-        data = serialization.relocate(data, locations)
-    part, contents = blobs.cut(data)
+    saved = parts.save(alone, locations)
+    part = saved.part
     part.linked = group.linked
     for var, function in group.members:
         part.functions.append(var.name_hint)
         part.exported += function.attrs is not None and "global_symbol" in function.attrs
     # The original's attributes and global infos must stay alive while their addresses are a key.
-    kept = module.clone() if group.whole else alone
-    return _Piece(part, contents, kept, group.members, mutable=_TENSOR in data)
+    return _Sent(saved, module.clone() if group.whole else alone, group.members)
 
 
-def _load(part: pb.Part, contents: Contents, load: Callable[[bytes], IRModule]) -> _Piece:
-    data = blobs.join(part, contents)
-    module = load(data)
-    # A part of a larger message would keep all of that message alive.
-    own = pb.Part(size=part.size, linked=part.linked)
-    return _Piece(own, {}, module, list(module.functions.items()), mutable=_TENSOR in data)
+def _load(part: pb.Part, data: bytes, check: parts.Check | None) -> _Received:
+    module, has_tensors = parts.load(data, check)
+    members = list(module.functions.items())
+    return _Received(part.size, part.linked, module, members, data if has_tensors else None)

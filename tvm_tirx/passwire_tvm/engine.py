@@ -14,13 +14,15 @@ from passwire_tvm import artifacts, patch, serialization
 from passwire_tvm.bridge import Bridge
 from passwire_tvm.catalog import Catalog
 from passwire_tvm.changes import module_changed
+from passwire_tvm.examination import EXAMINER, examine
 from passwire_tvm.flavors import current_flavor
-from passwire_tvm.modules import JobModules
+from passwire_tvm.modules import JobModules, graphs_of
 from passwire_tvm.native import ENGINE, IRModule, equal, ir, transform, tvm
 from passwire_tvm.screening import screen
 from passwire_tvm.shares import Share
 from passwire_tvm.steps import Steps
 from passwire_tvm.targets import describe_target, parse_target
+from passwire_tvm.watchdog import Watchdog
 from passwire_worker.job import Job
 from passwire_worker.plugin import registry
 
@@ -34,6 +36,7 @@ def create(name: str, allowed: frozenset[str]) -> "TvmEngine":
     if name != ENGINE:
         raise RuntimeError(f"this environment holds the {ENGINE} engine, which excludes {name}")
     patch.hook_calls()
+    patch.hook_builds()
     return TvmEngine(allowed)
 
 
@@ -41,6 +44,7 @@ class TvmEngine:
     def __init__(self, allowed: frozenset[str]) -> None:
         self._allowed = allowed
         self._flavor = current_flavor()
+        self._watchdog = Watchdog()
         self.distributions = self._flavor.distributions
 
     @functools.cached_property
@@ -56,6 +60,7 @@ class TvmEngine:
         marked = tvm.tirx.transform.AnnotateEntryFunc()(loaded.clone())
         if not equal(module, loaded) or equal(module, marked):
             raise RuntimeError("a module did not survive saving, or a pass had no effect")
+        self._flavor.warm_up()
 
     def query(self, name: str, arguments: dict[str, Any]) -> Any:
         if name != "target":
@@ -65,6 +70,14 @@ class TvmEngine:
         return describe_target(target)
 
     def run(self, job: Job) -> pb.Outcome:
+        if job.spec.plan.name == EXAMINER and not job.spec.plan.sequential:
+            for graph in graphs_of(job):
+                examine(graph)
+            return pb.Outcome()
+        with self._watchdog.watching(job):
+            return self._run(job)
+
+    def _run(self, job: Job) -> pb.Outcome:
         form = job.request.result_form
         if job.spec.link:
             linked = artifacts.link(map(job.read, job.request.module.parts), form)
@@ -113,8 +126,8 @@ class TvmEngine:
     @contextmanager
     def _context(self, job: Job, bridge: Bridge, no_op: str | None = None) -> Iterator[Steps]:
         request, wanted = job.request, job.request.context
-        for step in _walk(job.spec.plan):
-            screen(step.arguments.encode(), self._allowed)
+        for text in (*(step.arguments for step in _walk(job.spec.plan)), *wanted.config.values()):
+            screen(text.encode(), self._allowed)
         config = {key: json.loads(value) for key, value in wanted.config.items()}
         steps = Steps(job, self._catalog)
         with registry.configured(config) as engine_config:
@@ -138,8 +151,16 @@ class TvmEngine:
                 )
 
             target = parse_target(request.target) if request.target else nullcontext()
-            with target, context, patch.intercepting(call if wanted.disabled_pass else None):
-                yield steps
+            with (
+                target,
+                context,
+                patch.intercepting(call if wanted.disabled_pass else None),
+                patch.watching_builds(bridge.fail),
+            ):
+                try:
+                    yield steps
+                finally:
+                    bridge.raise_failure()
 
 
 def _walk(step: pb.Step) -> Iterator[pb.Step]:

@@ -1,12 +1,13 @@
 """Dividing a module into groups of functions that refer to each other."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import tvm_ffi
 
-from passwire_tvm.native import Function, IRModule, ir
+from passwire_tvm.native import HAS_RELAX, Function, IRModule, ir
 
 Member = tuple[Any, Function]
 """A GlobalVar and its function."""
@@ -26,13 +27,19 @@ def references_in(node: Any) -> frozenset[str]:
     return frozenset(names)
 
 
+_references_in_each = partial(map, references_in)
+
+
 def groups_of(
-    module: IRModule, references: Callable[[Function], frozenset[str]] = references_in
+    module: IRModule,
+    references: Callable[[list[Function]], Iterable[frozenset[str]]] = _references_in_each,
 ) -> list[Group]:
     """Each group is saved as a graph of its own, so nothing with an identity may span two."""
     members: list[Member] = list(module.functions.items())
+    # Relax functions share symbolic sizes and constants, and its passes work on whole modules.
     if (
-        not members
+        HAS_RELAX
+        or not members
         or len(module.global_infos)
         or (has_attrs(module) and references_in(module.attrs))
     ):
@@ -47,8 +54,8 @@ def groups_of(
         return name
 
     referring = []
-    for name, (_, function) in zip(names, members, strict=True):
-        for other in references(function):
+    for name, others in zip(names, references([each for _, each in members]), strict=True):
+        for other in others:
             leader[find(other)] = find(name)
             referring.append(name)
     linked = {find(name) for name in referring}

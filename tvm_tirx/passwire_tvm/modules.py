@@ -1,10 +1,10 @@
 """A job's modules: loading its input, and saving results and snapshots in any form."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
-from passwire_protos import pb
+from passwire_protos import manifests, pb
 from passwire_protos.faults import Code, Fault
-from passwire_tvm import serialization
+from passwire_tvm import parts, serialization
 from passwire_tvm.codec import Codec
 from passwire_tvm.native import ENGINE, VERSION, IRModule
 from passwire_tvm.printing import Lister, module_text
@@ -26,10 +26,12 @@ class JobModules:
         if request.module.form == pb.FORM_FILE:
             module = self._load_file(self._job.read(request.module.parts[0]))
         else:
-            module = self._codec.join(request.module, lambda _: self._job.contents, self._load_part)
+            module = self._codec.join(
+                request.module, lambda _: self._job.contents, self._check_part
+            )
         if request.HasField("locations"):
             saved = serialization.save(module)
-            return serialization.load(serialization.relocate(saved, request.locations))
+            return parts.load(serialization.relocate(saved, request.locations))[0]
         return module
 
     def save(self, module: IRModule, form: pb.Form) -> pb.Module:
@@ -44,16 +46,26 @@ class JobModules:
         return self._job.write_module(serialization.save(module), form)
 
     def _load_file(self, data: bytes) -> IRModule:
-        if not (data.startswith(b"{") and serialization.is_pristine(data.rstrip())):
-            data = serialization.normalize(data)
+        data = _as_engine_json(data)
         screen(data, self._allowed)
         return serialization.load(data)
 
-    def _load_part(self, data: bytes) -> IRModule:
+    def _check_part(self, data: bytes) -> None:
         # The caller's own engine will load the result, and expects its own version's passes.
         if not serialization.is_pristine(data):
             theirs = serialization.version_in(data)
             message = f"your {ENGINE} engine is version {theirs}, and the server's is {VERSION}"
             raise Fault(Code.INVALID_MODULE, message)
         screen(data, self._allowed)
-        return serialization.load(data)
+
+
+def graphs_of(job: Job) -> Iterator[bytes]:
+    """The JSON of the job's input."""
+    module = job.request.module
+    for data in map(job.read, manifests.all_parts(module)):
+        yield _as_engine_json(data) if module.form == pb.FORM_FILE else parts.json_in(data)
+
+
+def _as_engine_json(file: bytes) -> bytes:
+    pristine = file.startswith(b"{") and serialization.is_pristine(file.rstrip())
+    return file if pristine else serialization.normalize(file)

@@ -2,11 +2,13 @@
 
 import importlib
 import importlib.util
+from collections.abc import Iterator
 from typing import Any
 
 import tvm_ffi
 
-ENGINE = "tirx" if importlib.util.find_spec("tvm_tirx") else "tvm"
+# A folder of that name, such as the one in Passwire's own tree, gives a spec with no origin.
+ENGINE = "tirx" if getattr(importlib.util.find_spec("tvm_tirx"), "origin", None) else "tvm"
 
 tvm: Any = importlib.import_module({"tirx": "tvm_tirx", "tvm": "tvm"}[ENGINE])
 ir = tvm.ir
@@ -14,6 +16,7 @@ transform = ir.transform
 instrument = transform.instrument if ENGINE == "tirx" else ir.instrument
 Target = tvm.target.Target
 VERSION: str = tvm.__version__
+HAS_RELAX = ENGINE == "tvm"
 
 # The engines build these classes at run time, so a checker knows nothing of them.
 IRModule = Any
@@ -28,8 +31,16 @@ def equal(left: Any, right: Any) -> bool:
     return bool(left.same_as(right) or _structural_equal(left, right, False, False))
 
 
+def types_of(type_key: str) -> Iterator[Any]:
+    """The engine's description of a type, and then of each of its ancestors."""
+    described = tvm_ffi.core._lookup_or_register_type_info_from_type_key(type_key)
+    while described is not None:
+        yield described
+        described = described.parent_type_info
+
+
 def fields_of_type(type_key: str) -> list[Any]:
-    return list(tvm_ffi.core._lookup_or_register_type_info_from_type_key(type_key).fields)
+    return list(next(types_of(type_key)).fields)
 
 
 def make_instrument(should_run: Any, before: Any, after: Any) -> Any:

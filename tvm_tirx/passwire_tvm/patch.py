@@ -18,8 +18,9 @@ from typing import Any, Protocol
 import tvm_ffi
 
 from passwire_protos.pipeline import Node
+from passwire_tvm import ambient
 from passwire_tvm.flavors import current_flavor
-from passwire_tvm.native import IRModule, Pass, instrument, transform
+from passwire_tvm.native import HAS_RELAX, IRModule, Pass, instrument, ir, transform, tvm
 from passwire_tvm.stock import pass_in, stock_factories
 from passwire_tvm.values import NotData, to_data
 
@@ -36,7 +37,7 @@ class Scope(Protocol):
 
 @dataclass(eq=False)
 class _Record:
-    node: Node | None
+    describe: Callable[[], Node | None]
     members: list[Pass]
     """A Sequential's, so that their records live as long as it does."""
 
@@ -44,6 +45,8 @@ class _Record:
 call_natively: Caller = transform.Pass.__call__
 _caller: ContextVar[Caller | None] = ContextVar("passwire_caller", default=None)
 _scope: ContextVar[Scope | None] = ContextVar("passwire_scope", default=None)
+_build_watcher: ContextVar[Callable[[Exception], None] | None]
+_build_watcher = ContextVar("passwire_build_watcher", default=None)
 # By address, because the engine hands out a new wrapper for each look at a pass.
 _records: "weakref.WeakValueDictionary[int, _Record]" = weakref.WeakValueDictionary()
 
@@ -61,14 +64,38 @@ def intercepting(caller: Caller | None, scope: Scope | None = None) -> Iterator[
 
 
 def record(made: Pass, node: Node | None, members: list[Pass] | None = None) -> None:
+    _record(made, lambda: node, members)
+
+
+def _record(
+    made: Pass, describe: Callable[[], Node | None], members: list[Pass] | None = None
+) -> None:
     earlier = made.__dict__.get("_passwire")
-    entry = _Record(node, members or (earlier.members if earlier else []))
+    entry = _Record(describe, members or (earlier.members if earlier else []))
     made.__dict__["_passwire"] = _records[made.__chandle__()] = entry
 
 
 def recorded(candidate: Pass) -> Node | None:
     entry = _records.get(candidate.__chandle__())
-    return entry.node if entry else None
+    return entry.describe() if entry else None
+
+
+def prerequisite(name: str) -> Pass:
+    """Make a required pass as a Sequential does, from the engine's global function of that name."""
+    full_name = name if "transform." in name else f"transform.{name}"
+    if (make := tvm_ffi.get_global_func(full_name, allow_missing=True)) is None:
+        raise tvm.error.InternalError(f"Cannot use {name} to create the pass")
+    made = make()
+    if name in _forwarded_factories():
+        record(made, Node(name))
+    return made
+
+
+@functools.cache
+def _forwarded_factories() -> dict[str, Any]:
+    flavor = current_flavor()
+    local = {*flavor.restricted, *flavor.unavailable}
+    return {name: each for name, each in stock_factories(flavor).items() if name not in local}
 
 
 @functools.cache
@@ -79,11 +106,51 @@ def hook_calls() -> None:
     transform.Pass.__call__ = functools.wraps(call_natively)(call)
 
 
+@contextmanager
+def watching_builds(report: Callable[[Exception], None]) -> Iterator[None]:
+    token = _build_watcher.set(report)
+    try:
+        yield
+    finally:
+        _build_watcher.reset(token)
+
+
+@functools.cache
+def hook_builds() -> None:
+    """FoldConstant takes any failed build for a function that it can't fold, and goes on.
+
+    That is the engine's own result, unless the build failed for want of a worker's resources.
+    """
+    if not HAS_RELAX:
+        return
+
+    def build(*args: Any) -> Any:
+        try:
+            return tvm.tirx.build(*args)
+        except Exception as error:
+            starved = isinstance(error, MemoryError | OSError) or "std::bad_alloc" in str(error)
+            if starved and (report := _build_watcher.get()):
+                report(error)
+            raise
+
+    tvm_ffi.register_global_func("tirx.build", build, override=True)
+
+
 @functools.cache
 def hook_client() -> None:
     hook_calls()
-    for name, factory in stock_factories(current_flavor()).items():
-        _record_products(name, factory)
+    for name, factory in _forwarded_factories().items():
+        if inspect.isclass(factory):
+            _record_instances(name, factory, current_flavor().describe_argument)
+        else:
+            _record_products(name, factory)
+
+    if HAS_RELAX:
+
+        @_around(ir._ffi_api, "RegisterOpAttr")
+        def register(native: Any, operator: str, attribute: str, value: Any, level: int) -> None:
+            native(operator, attribute, value, level)
+            ambient.note_override(operator, attribute, value)
 
     @_around(transform.Sequential, "__init__")
     def keep_members(native: Any, self: Pass, passes: Any = None, *args: Any, **kw: Any) -> None:
@@ -124,6 +191,25 @@ def _around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
         setattr(owner, name, patched)
 
     return install
+
+
+def _record_instances(name: str, cls: Any, describe_argument: Any) -> None:
+    """A pass that is made from a class keeps its arguments as attributes, which stay editable."""
+    parameters = inspect.signature(cls).parameters.keys() - {"args", "kwargs"}
+
+    def describe(state: dict[str, Any], made_with: frozenset[str]) -> Node | None:
+        with suppress(NotData, KeyError):
+            arguments = {key: state[key] for key in sorted(parameters)}
+            if state.keys() == made_with:
+                return Node(name, to_data(arguments, describe_argument))
+        return None
+
+    @_around(cls, "__init__")
+    def initialize(native: Any, self: Pass, *args: Any, **kwargs: Any) -> None:
+        native(self, *args, **kwargs)
+        if type(self) is cls:
+            state = vars(self._inst)
+            _record(self, functools.partial(describe, state, frozenset(state)))
 
 
 def _trampoline(*args: Any, _passwire_recorder: Any, **kwargs: Any) -> Any:

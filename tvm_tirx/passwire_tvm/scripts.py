@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from passwire_tvm import serialization
-from passwire_tvm.native import ENGINE, IRModule, ir, tvm
+from passwire_tvm.native import HAS_RELAX, IRModule, ir, tvm
 from passwire_tvm.stand_in import unwrapped
 
 # Printed TVMScript has its imports as comments.
-_SCRIPT_NAMES = {"I": "ir", "T": "tirx"} | ({"R": "relax"} if ENGINE == "tvm" else {})
+_SCRIPT_NAMES = {"I": "ir", "T": "tirx"} | ({"R": "relax"} if HAS_RELAX else {})
 
 
 def as_module(value: Any) -> IRModule | None:

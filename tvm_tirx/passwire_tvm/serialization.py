@@ -2,7 +2,10 @@
 
 import json
 import re
+import sys
+from typing import Any
 
+import tvm_ffi
 from tvm_ffi.serialization import from_json_graph_str, to_json_graph_str
 
 from passwire_protos import pb
@@ -11,13 +14,16 @@ from passwire_tvm.native import ENGINE, VERSION, IRModule, ir
 
 _ENDING = f'"metadata":{{"tvm_version":"{VERSION}"}}}}'.encode()
 _VERSION = re.compile(rb'"tvm_version":\s*"([^"]{1,40})"')
+_TINY_NUMBER = re.compile(rb":\s*(-?\d(?:\.\d+)?e-3\d\d)\s*[,}]")
 _SOURCE_NAME = re.compile(rb'(\{"type":"ir\.SourceName","data":)("(?:[^"\\]|\\.)*")')
 _SOURCE_LOC = re.compile(rb'\{"type":"ir\.SourceLoc","data":\{[^{}]*\}\}')
 _SPAN_POSITION = re.compile(rb'(\{"type":"ir\.Span","data":\{"source_name":\d+,)[^{}]*')
 
+_from_parsed_graph = tvm_ffi.get_global_func("ffi.FromJSONGraph")
 
-def save(module: IRModule) -> bytes:
-    text: str = to_json_graph_str(module, {"tvm_version": VERSION})
+
+def save(graph: Any) -> bytes:
+    text: str = to_json_graph_str(graph, {"tvm_version": VERSION})
     return text.encode()
 
 
@@ -38,16 +44,36 @@ def normalize(data: bytes) -> bytes:
 
 
 def load(data: bytes) -> IRModule:
+    return require_module(load_graph(data))
+
+
+def load_graph(data: bytes, subnormals: bool = False) -> Any:
+    """`load_json` refuses a subnormal float64, but a module in memory may well hold one."""
     try:
-        module = from_json_graph_str(data.decode())
+        try:
+            return from_json_graph_str(data.decode())
+        except ValueError:
+            if not (found := _subnormal_in(data)):
+                raise
+            if not subnormals:
+                raise ValueError(f"the engine can't read the subnormal number {found}") from None
+            return _from_parsed_graph(json.loads(data))
     except MemoryError:
         raise
     except Exception as error:
         raise Fault(Code.INVALID_MODULE, _explain(data, f"{error}")) from None
-    if not isinstance(module, ir.IRModule):
-        found = type(module).__name__
+
+
+def require_module(graph: Any) -> IRModule:
+    if not isinstance(graph, ir.IRModule):
+        found = type(graph).__name__
         raise Fault(Code.INVALID_MODULE, f"the file holds a {found}, not an IRModule")
-    return module
+    return graph
+
+
+def _subnormal_in(data: bytes) -> str | None:
+    numbers = (match[1].decode() for match in _TINY_NUMBER.finditer(data))
+    return next((text for text in numbers if 0 < abs(float(text)) < sys.float_info.min), None)
 
 
 def version_in(data: bytes) -> str:
@@ -80,4 +106,4 @@ def relocate(data: bytes, locations: pb.Locations) -> bytes:
         data = _SOURCE_LOC.sub(b'{"type":"ir.UnknownLoc","data":null}', data)
         data = _SPAN_POSITION.sub(rb'\1"line":0,"column":0,"end_line":0,"end_column":0', data)
     # Nodes that were distinct may now be equal. Saving again numbers them one way only.
-    return save(load(data))
+    return save(load_graph(data, subnormals=True))

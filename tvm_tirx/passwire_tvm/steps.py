@@ -9,9 +9,10 @@ from time import perf_counter
 from typing import Any
 
 from passwire_protos import pb
-from passwire_protos.passinfo import skip_reason
+from passwire_protos.passinfo import PassInfo, skip_reason
 from passwire_tvm.catalog import Catalog
 from passwire_tvm.native import IRModule, Pass, transform
+from passwire_tvm.passinfo import pass_with
 from passwire_worker.job import Job
 
 Member = tuple[Pass, Sequence[Pass]]
@@ -31,7 +32,7 @@ class Steps:
             (self.build(member), [self.build(first) for first in member.prerequisites])
             for member in step.steps
         ]
-        return self._sequential(step.name, step.opt_level, members, pause_seconds)
+        return self._sequential(PassInfo(step.opt_level, step.name), members, pause_seconds)
 
     def reporting_skips(self, called: Pass) -> Pass:
         """Stand in for a Sequential that a stock pipeline has just made."""
@@ -40,13 +41,11 @@ class Steps:
         members = list(called.passes)
         if any(self._catalog.info_of(member.info).required for member in members):
             return called
-        info = called.info
-        return self._sequential(info.name, info.opt_level, [(member, ()) for member in members])
+        return self._sequential(called.info, [(member, ()) for member in members])
 
     def _sequential(
         self,
-        name: str,
-        opt_level: int,
+        own_info: Any,
         members: Sequence[Member],
         pause_seconds: float | None = None,
     ) -> Pass:
@@ -65,4 +64,4 @@ class Steps:
                     break
             return module
 
-        return transform.module_pass(run_members, opt_level=opt_level, name=name)
+        return pass_with(own_info, run_members)

@@ -13,10 +13,17 @@ def stock_factories(flavor: Flavor) -> dict[str, Callable[..., Any]]:
     found = {
         f"{prefix}.{name}": member
         for prefix, namespace in flavor.namespaces.items()
-        for name, member in inspect.getmembers(namespace, inspect.isfunction)
-        if name[0].isupper()
+        for name, member in inspect.getmembers(namespace, _is_factory)
+        if name[0].isupper() and f"{prefix}.{name}" not in flavor.aliases
     }
     return found | dict(flavor.factories)
+
+
+def _is_factory(member: Any) -> bool:
+    """A pass decorator turns a class into a subclass of Pass that it defines on the spot."""
+    if inspect.isclass(member):
+        return issubclass(member, transform.Pass) and "<locals>" in member.__qualname__
+    return inspect.isfunction(member)
 
 
 def pass_in(product: Any) -> Pass | None:

@@ -1,7 +1,7 @@
 """Pass arguments and config values, to and from JSON data."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tvm_ffi
@@ -17,7 +17,8 @@ class NotData(Exception):
     """The value can't be sent: a function, or an object whose identity matters."""
 
 
-def to_data(value: Any) -> Any:
+def to_data(value: Any, describe: Callable[[Any], Any] | None = None) -> Any:
+    """`describe` is asked about any object that is not plainly data."""
     if value is None or type(value) in (bool, int, float):
         return value
     if isinstance(value, str):
@@ -25,9 +26,11 @@ def to_data(value: Any) -> Any:
     if isinstance(value, Target):
         return {_TARGET: json.loads(str(value))}
     if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
-        return {str(key): to_data(item) for key, item in value.items()}
+        return {str(key): to_data(item, describe) for key, item in value.items()}
     if isinstance(value, list | tuple | tvm_ffi.Array):
-        return [to_data(item) for item in value]
+        return [to_data(item, describe) for item in value]
+    if describe:
+        return to_data(describe(value))
     raise NotData(type(value).__name__)
 
 

@@ -11,6 +11,7 @@ from passwire._instruments import Instruments
 from passwire._observer import InstrumentObserver
 from passwire._options import target_text
 from passwire._trace import LocalPass, RemotePasses, Trace
+from passwire._tvm_dialect import with_deep_stack
 from passwire_protos import pb
 from passwire_protos.passinfo import skip_reason
 from passwire_protos.pipeline import Node
@@ -18,7 +19,7 @@ from passwire_protos.spans import Span, skipped_span
 from passwire_tvm import patch
 from passwire_tvm.changes import module_changed
 from passwire_tvm.native import IRModule, Pass, Target, current_context, ir, transform
-from passwire_tvm.passinfo import completed
+from passwire_tvm.passinfo import completed, pass_with
 from passwire_tvm.stand_in import unwrapped
 
 _SEGMENT = "passwire.segment"
@@ -102,7 +103,8 @@ class Block:
         while not started_info.same_as(info):
             started_info, local, started = self._open.pop()
         local.modules.append(module.clone())
-        local.span.seconds, local.span.changed = ended - started, module_changed(*local.modules)
+        local.span.seconds = ended - started
+        local.span.changed = with_deep_stack(module_changed, *local.modules)
         self._instruments.after(module, completed(info), local.span.seconds)
         local.span.status = "ok"
 
@@ -164,12 +166,13 @@ class Block:
                     if reason := self._skip_reason(member):
                         span = skipped_span(member.info.name, len(self._open), "client", reason)
                         self._run.sections.append(LocalPass(span))
-                    else:
-                        module = self._run_here(member, module)
+                        continue
+                    for name in _prerequisites(member):
+                        module = self.call(patch.prerequisite(name), module)
+                    module = self.call(member, module)
             return module
 
-        info = sequential.info
-        return transform.module_pass(run_members, opt_level=info.opt_level, name=info.name)
+        return pass_with(sequential.info, run_members)
 
     def _skip_reason(self, member: Pass) -> pb.PassSkipped.Reason | None:
         info = member.info
@@ -181,11 +184,18 @@ def _forwardable(candidate: Pass) -> Node | None:
     node = patch.recorded(candidate)
     if node is not None or not isinstance(candidate, transform.Sequential):
         return node
+    info = candidate.info
+    # Pipeline text has no place for these, and instruments see them.
+    if _prerequisites(candidate) or getattr(info, "traceable", False):
+        return None
     members = []
     for member in candidate.passes:
         if (described := _forwardable(member)) is None:
             return None
         members.append(described)
-    info = candidate.info
     arguments = {"opt_level": info.opt_level} if info.opt_level else {}
     return Node(str(info.name), arguments, tuple(members))
+
+
+def _prerequisites(member: Pass) -> list[str]:
+    return [str(name) for name in getattr(member.info, "required", ())]

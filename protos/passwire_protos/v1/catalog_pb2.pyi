@@ -50,7 +50,7 @@ class PassSpec(_message.Message):
     def __init__(self, name: _Optional[str] = ..., info: _Optional[_Union[_events_pb2.PassInfo, _Mapping]] = ..., doc: _Optional[str] = ..., arguments: _Optional[_Iterable[_Union[Option, _Mapping]]] = ..., per_function: _Optional[bool] = ..., runs_client_code: _Optional[bool] = ..., restricted: _Optional[str] = ..., unavailable: _Optional[str] = ..., pipeline: _Optional[str] = ..., factory: _Optional[str] = ...) -> None: ...
 
 class Catalog(_message.Message):
-    __slots__ = ("engine", "versions", "fingerprint", "passes", "configs", "own_syntax", "compile", "unconfined")
+    __slots__ = ("engine", "versions", "fingerprint", "passes", "configs", "own_syntax", "compile", "unconfined", "examiner")
     class VersionsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -66,6 +66,7 @@ class Catalog(_message.Message):
     OWN_SYNTAX_FIELD_NUMBER: _ClassVar[int]
     COMPILE_FIELD_NUMBER: _ClassVar[int]
     UNCONFINED_FIELD_NUMBER: _ClassVar[int]
+    EXAMINER_FIELD_NUMBER: _ClassVar[int]
     engine: str
     versions: _containers.ScalarMap[str, str]
     fingerprint: str
@@ -74,7 +75,8 @@ class Catalog(_message.Message):
     own_syntax: bool
     compile: PassSpec
     unconfined: str
-    def __init__(self, engine: _Optional[str] = ..., versions: _Optional[_Mapping[str, str]] = ..., fingerprint: _Optional[str] = ..., passes: _Optional[_Iterable[_Union[PassSpec, _Mapping]]] = ..., configs: _Optional[_Iterable[_Union[Option, _Mapping]]] = ..., own_syntax: _Optional[bool] = ..., compile: _Optional[_Union[PassSpec, _Mapping]] = ..., unconfined: _Optional[str] = ...) -> None: ...
+    examiner: str
+    def __init__(self, engine: _Optional[str] = ..., versions: _Optional[_Mapping[str, str]] = ..., fingerprint: _Optional[str] = ..., passes: _Optional[_Iterable[_Union[PassSpec, _Mapping]]] = ..., configs: _Optional[_Iterable[_Union[Option, _Mapping]]] = ..., own_syntax: _Optional[bool] = ..., compile: _Optional[_Union[PassSpec, _Mapping]] = ..., unconfined: _Optional[str] = ..., examiner: _Optional[str] = ...) -> None: ...
 
 class EngineInfo(_message.Message):
     __slots__ = ("name", "installed", "started", "versions", "problem")

@@ -17,7 +17,8 @@ class Flavor:
     factories: Mapping[str, Callable[..., Any]]
     """Other stock functions that make a pass, or a tuple that starts with one."""
     pipelines: Mapping[str, Callable[..., Pass]]
-    """Stock pipelines under Passwire's names. They are made inside the request's target."""
+    """Passwire's own factories, called inside the request's target. On the server, one of these
+    takes the place of a stock factory of the same name."""
     is_per_function: Callable[[str, Pass], bool]
     """Given a catalog name and a sample of the pass."""
     compile: Callable[[IRModule, Any], Any]
@@ -27,9 +28,19 @@ class Flavor:
     reordering_passes: frozenset[str] = frozenset({"tirx.SplitHostDevice", "tirx.MakePackedAPI"})
     """Those that move the functions that they change or make to the back of the module."""
     runs_client_code: frozenset[str] = frozenset()
-    """Catalog names, and "compile"."""
+    """Factories' names, and "compile"."""
     restricted: Mapping[str, str] = field(default_factory=dict)
-    """Reasons, by catalog name or by "name.argument"."""
+    """Reasons, by factory name. The drop-in runs these passes in the user's process."""
+    unavailable: Mapping[str, str] = field(default_factory=dict)
+    """Reasons, by factory name, for those whose signatures hide that they take no data."""
+    aliases: frozenset[str] = frozenset()
+    """Old names of factories, which the catalog leaves out."""
+    describe_argument: Callable[[Any], Any] | None = None
+    """Describes an object among a factory's arguments as plain values, or raises NotData."""
+    links: bool = False
+    """Functions that are compiled apart and linked give what a compile of them all gives."""
+    warm_up: Callable[[], None] = lambda: None
+    """Does, before workers are forked, what each would otherwise do in its first job."""
 
 
 def current_flavor() -> Flavor:

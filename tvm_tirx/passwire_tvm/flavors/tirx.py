@@ -52,4 +52,5 @@ FLAVOR = Flavor(
     is_per_function=_is_per_function,
     compile=tirx.compile,
     sample=_sample,
+    links=True,
 )
