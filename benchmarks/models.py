@@ -31,7 +31,8 @@ class _Model:
         return self.emit(op.matmul(x, op.permute_dims(self.weight(outputs, inputs))))
 
     def norm(self, x, width):
-        return self.emit(op.nn.layer_norm(x, self.weight(width), self.weight(width), -1))
+        gain = op.add(self.weight(width), relax.const(1.0, "float32"))
+        return self.emit(op.nn.layer_norm(x, gain, self.weight(width), -1))
 
     def build(self, shape, forward):
         x = relax.Var("x", relax.TensorType(shape, "float32"))
@@ -70,7 +71,8 @@ def transformer(layers, width=304, tokens=32, seed=None):
     def forward(x):
         for _ in range(layers):
             x = model.emit(op.add(x, attention(model.norm(x, width))))
-            hidden = op.nn.gelu(model.linear(model.norm(x, width), width, 4 * width))
+            bias = op.expand_dims(model.weight(4 * width), 0)
+            hidden = op.nn.gelu(op.add(model.linear(model.norm(x, width), width, 4 * width), bias))
             x = model.emit(op.add(x, model.linear(hidden, 4 * width, width)))
         return x
 

@@ -15,7 +15,7 @@ from passwire_protos.blobs import Contents
 from passwire_protos.faults import Code, Fault
 from passwire_tvm import ambient
 from passwire_tvm.codec import Codec
-from passwire_tvm.native import IRModule
+from passwire_tvm.native import HAS_RELAX, IRModule
 from passwire_tvm.passinfo import PassInfo
 from passwire_tvm.stand_in import ModuleStandIn
 
@@ -72,12 +72,13 @@ class TvmDialect:
         if reason := ambient.obstacle(self._module):
             raise Unsupported(reason)
         try:
-            manifest, self._sent = self._codec.split(self._module, locations)
+            manifest, contents = self._codec.split(self._module, locations)
         except Exception as error:
             raise InvalidInput(
                 f"the module can't be saved: {error}", Code.INVALID_MODULE
             ) from error
-        return LocalSource(manifest, self._sent)
+        self._sent = contents if HAS_RELAX else {}
+        return LocalSource(manifest, contents)
 
     def load(self, source: RemoteSource) -> IRModule:
         def read(digests: list[bytes]) -> Contents:

@@ -38,4 +38,6 @@ class Lister:
                 part.functions.append(name)
                 known = self._printed[name] = (function, part)
             listing.parts.append(known[1])
+        if has_attrs(module) or len(module.global_infos):
+            listing.parts.append(self._job.write(module_of([], like=module).script().encode()))
         return listing
