@@ -7,6 +7,7 @@ from typing import Any, NoReturn, Protocol
 from passwire._errors import Unsupported
 from passwire._sources import RemoteSource
 from passwire_protos import pb
+from passwire_protos.mlir_text import is_bytecode
 from passwire_protos.passinfo import PassInfo
 
 Snapshot = Callable[["pb.Form | None"], RemoteSource]
@@ -26,8 +27,13 @@ def refuse_edit() -> NoReturn:
 
 
 class TextDialect:
-    def load(self, source: RemoteSource) -> str:
-        return source.read().decode()
+    def __init__(self, path: str = "") -> None:
+        self.path = path
+        """The MLIR file that the module came from, perhaps through earlier runs."""
+
+    def load(self, source: RemoteSource) -> str | bytes:
+        data = source.read()
+        return data if is_bytecode(data) else data.decode()
 
     def stand_in(self, snapshot: Snapshot) -> "ModuleText":
         return ModuleText(snapshot)

@@ -1,7 +1,9 @@
 """Whatever a caller may give as a module."""
 
+import functools
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,8 @@ from passwire._files import read_file
 from passwire._results import Result, as_input
 from passwire._sources import LocalSource, Source
 from passwire_protos import pb
-from passwire_protos.faults import Code
+from passwire_protos.faults import Code, printable
+from passwire_protos.mlir_text import INPUT_NAME, is_bytecode, rename_in_event, rename_in_failure
 
 _ENGINE_BY_SUFFIX = {".mlir": "mlir", ".mlirbc": "mlir"}
 
@@ -25,6 +28,13 @@ class Input:
     """What the module itself suggests."""
     relocated: bool = False
     """Its source locations are already as the client wants them."""
+
+    @property
+    def localize(self) -> Callable[[pb.RunResponse], None] | None:
+        """Puts the caller's own path into the locations that a response reports."""
+        if isinstance(self.dialect, TextDialect) and self.dialect.path:
+            return functools.partial(_localize, self.dialect.path)
+        return None
 
 
 def read_input(module: Any, remember: bool, locations: pb.Locations | None) -> Input:
@@ -51,15 +61,24 @@ def read_input(module: Any, remember: bool, locations: pb.Locations | None) -> I
     )
 
 
-def _from_bytes(data: bytes, engine: str = "") -> Input:
-    return Input(LocalSource.of_file(data), TextDialect(), engine)
+def _localize(path: str, response: pb.RunResponse) -> None:
+    for event in response.events:
+        rename_in_event(event, INPUT_NAME, path)
+    if response.failure.diagnostics:
+        rename_in_failure(response.failure, INPUT_NAME, path)
+
+
+def _from_bytes(data: bytes, engine: str = "", path: str = "") -> Input:
+    engine = engine or ("mlir" if is_bytecode(data) else "")
+    return Input(LocalSource.of_file(data), TextDialect(path), engine)
 
 
 def _from_path(path: Path) -> Input:
     data = read_file(path)
     if path.suffix != ".py":
-        suffix = Path(path.name.removesuffix(".gz")).suffix
-        return _from_bytes(data, _ENGINE_BY_SUFFIX.get(suffix, ""))
+        suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+        name = "" if suffix == ".json" else printable(str(path))
+        return _from_bytes(data, _ENGINE_BY_SUFFIX.get(suffix, ""), name)
     # TVMScript is Python, so it runs here and never on the server.
     try:
         from passwire_tvm.native import ENGINE

@@ -13,6 +13,7 @@ from passwire._errors import AccessDenied, Error, InvalidInput, RunError, Unavai
 # A command's module is imported only when it runs, so a small job pays for nothing else.
 _COMMANDS = {
     "serve": "serve",
+    "tokens": "serve",
     "run": "run",
     "compile": "run",
     "batch": "batch",

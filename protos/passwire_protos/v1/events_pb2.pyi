@@ -119,7 +119,7 @@ class Remark(_message.Message):
     def __init__(self, kind: _Optional[str] = ..., name: _Optional[str] = ..., category: _Optional[str] = ..., function: _Optional[str] = ..., location: _Optional[str] = ..., message: _Optional[str] = ..., arguments: _Optional[_Iterable[_Union[Remark.Argument, _Mapping]]] = ...) -> None: ...
 
 class Failure(_message.Message):
-    __slots__ = ("code", "message", "kind", "backtrace", "pass_name", "diagnostics", "retry_after_seconds")
+    __slots__ = ("code", "message", "kind", "backtrace", "pass_name", "diagnostics", "retry_after_seconds", "partial_output")
     CODE_FIELD_NUMBER: _ClassVar[int]
     MESSAGE_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
@@ -127,6 +127,7 @@ class Failure(_message.Message):
     PASS_NAME_FIELD_NUMBER: _ClassVar[int]
     DIAGNOSTICS_FIELD_NUMBER: _ClassVar[int]
     RETRY_AFTER_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    PARTIAL_OUTPUT_FIELD_NUMBER: _ClassVar[int]
     code: str
     message: str
     kind: str
@@ -134,4 +135,5 @@ class Failure(_message.Message):
     pass_name: str
     diagnostics: _containers.RepeatedCompositeFieldContainer[Diagnostic]
     retry_after_seconds: float
-    def __init__(self, code: _Optional[str] = ..., message: _Optional[str] = ..., kind: _Optional[str] = ..., backtrace: _Optional[str] = ..., pass_name: _Optional[str] = ..., diagnostics: _Optional[_Iterable[_Union[Diagnostic, _Mapping]]] = ..., retry_after_seconds: _Optional[float] = ...) -> None: ...
+    partial_output: str
+    def __init__(self, code: _Optional[str] = ..., message: _Optional[str] = ..., kind: _Optional[str] = ..., backtrace: _Optional[str] = ..., pass_name: _Optional[str] = ..., diagnostics: _Optional[_Iterable[_Union[Diagnostic, _Mapping]]] = ..., retry_after_seconds: _Optional[float] = ..., partial_output: _Optional[str] = ...) -> None: ...

@@ -1,0 +1,76 @@
+"""A context for each run, with nothing left in it from an earlier one.
+
+A fresh context costs more than a small run does. A transient scope on a warm one costs nothing,
+but it frees only types and attributes: resource blobs and the dialects' own tables stay. So the
+warm context serves only those dialects and passes that keep no such state.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from passwire_mlir.binding import Binding, Context
+from passwire_mlir.config import Config
+from passwire_protos.mlir_text import is_bytecode
+
+_STATELESS_DIALECTS = {
+    *("affine", "arith", "bufferization", "builtin", "cf", "complex", "func", "index", "linalg"),
+    *("math", "memref", "scf", "tensor", "ub", "vector"),
+}
+_STATELESS_PASS = re.compile(
+    r"canonicalize|cse|inline|sccp|mem2reg|sroa|strip-debuginfo|lower-affine|one-shot-bufferize"
+    r"|(affine|linalg|loop-invariant|scf|symbol)-.*|convert-scf-to-cf|convert-linalg-to-.*loops"
+)
+_DIALECT_PREFIX = re.compile(rb"\b[a-z]\w*+(?=[.<])")
+# Past this size the run itself costs far more than a context.
+_MOST_WARM_BYTES = 256 << 10
+
+
+class Contexts:
+    def __init__(self, binding: Binding) -> None:
+        self._binding = binding
+        context = binding.new_context()
+        self.dialects = _dialects_of(binding, context)
+        self._stateful = {name.encode() for name in set(self.dialects) - _STATELESS_DIALECTS}
+        self._loaded = binding.loaded_dialect_count(context)
+        self._warm = context if binding.has_transient_scopes else None
+
+    def can_be_warm(self, source: bytes, passes: Iterable[str], config: Config) -> bool:
+        return (
+            self._binding.has_transient_scopes
+            and not (config.multithreading or config.transform_script or config.remark_filters)
+            and all(map(_STATELESS_PASS.fullmatch, passes))
+            and len(source) <= _MOST_WARM_BYTES
+            # Bytecode and escapes could hide a name from the search.
+            and not (is_bytecode(source) or b"\\" in source or b"resource" in source)
+            and self._stateful.isdisjoint(_DIALECT_PREFIX.findall(source))
+        )
+
+    @contextmanager
+    def open(self, config: Config, warm: bool) -> Iterator[Context]:
+        """No object of the IR may outlive the block, unless an exception ends it."""
+        if not warm:
+            # A remark from another thread would wait for the GIL, which the pass manager holds.
+            fresh = self._binding.new_context(config.multithreading and not config.remark_filters)
+            fresh.allow_unregistered_dialects = config.allow_unregistered_dialects
+            yield fresh
+            return
+        context, self._warm = self._warm or self._binding.new_context(), None
+        context.allow_unregistered_dialects = config.allow_unregistered_dialects
+        context.begin_transient_scope()
+        # A traceback keeps the IR alive, so after an exception the context is dropped as it is.
+        yield context
+        unchanged = self._binding.loaded_dialect_count(context) == self._loaded
+        if unchanged and not context._get_live_module_count():
+            context.end_transient_scope()
+            self._warm = context
+
+
+def _dialects_of(binding: Binding, context: Context) -> list[str]:
+    """No API lists them, but a note on this error does."""
+    try:
+        binding.ir.Module.parse("no_such_dialect.op", context)
+    except binding.ir.MLIRError as error:
+        listed = error.error_diagnostics[0].notes[0].message.partition(":")[2].partition(";")[0]
+        return re.findall(r"\w+", re.sub(r"\(.*?\)", "", listed))
+    raise RuntimeError("an unknown dialect was accepted")

@@ -1,0 +1,63 @@
+"""The worker-side engine, for mlir and torch-mlir alike."""
+
+import functools
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from passwire_mlir import queries
+from passwire_mlir.binding import Binding
+from passwire_mlir.config import Config, describe_config, read_config
+from passwire_mlir.contexts import Contexts
+from passwire_mlir.planner import Planner
+from passwire_mlir.run import Run
+from passwire_protos import pb
+from passwire_worker.job import Job
+from passwire_worker.plugin import registry
+
+_SAMPLE = """func.func @f(%x: i32) -> i32 {
+  %zero = arith.constant 0 : i32
+  %sum = arith.addi %x, %zero : i32
+  return %sum : i32
+}"""
+
+
+def create(name: str, allowed: frozenset[str]) -> "MlirEngine":
+    return MlirEngine(Binding(name), allowed)
+
+
+class MlirEngine:
+    def __init__(self, binding: Binding, allowed: frozenset[str]) -> None:
+        self._binding = binding
+        self._allowed = allowed
+        self._contexts = Contexts(binding)
+        self.distributions: Sequence[str] = [binding.wheel.distribution]
+
+    @functools.cached_property
+    def _planner(self) -> Planner:
+        """Made after plugins have registered their passes."""
+        return Planner(self._binding, self._allowed)
+
+    def describe(self) -> pb.Catalog:
+        configs = [*describe_config(), *(each.describe() for each in registry.configs.values())]
+        return pb.Catalog(passes=self._planner.specs.values(), configs=configs, own_syntax=True)
+
+    def self_test(self) -> None:
+        with self._contexts.open(Config(), warm=False) as context:
+            module = self._binding.ir.Module.parse(_SAMPLE, context)
+            before = module.operation.clone(False)
+            plan = self._planner.plan("canonicalize")
+            for step in self._planner.steps(plan, context, ()).values():
+                step(module.operation)
+            same = self._binding.equivalent(before, module.operation, locations=False)
+            if same or "arith" in str(module):
+                raise RuntimeError("canonicalize had no effect")
+
+    def query(self, name: str, arguments: dict[str, Any]) -> Any:
+        return queries.answer(self._binding, self._contexts.dialects, name, arguments)
+
+    def run(self, job: Job) -> pb.Outcome:
+        given = {key: json.loads(value) for key, value in job.request.context.config.items()}
+        with registry.configured(given) as values:
+            config = read_config(values, self._binding)
+            return Run(job, config, self._binding, self._planner, self._contexts).outcome()
