@@ -1,5 +1,8 @@
 """Run real compiler passes on a server, and get exactly the local result."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from passwire._client import Client, connect
 from passwire._errors import (
     AccessDenied,
@@ -17,10 +20,18 @@ from passwire._trace import Trace
 from passwire_protos.passinfo import PassInfo
 from passwire_protos.spans import Span
 
+if TYPE_CHECKING:
+    from passwire._bisect import Bisection
+    from passwire._bundle import Bundle
+    from passwire._compare import Comparison
+
 __all__ = [
     "AccessDenied",
     "Artifact",
+    "Bisection",
+    "Bundle",
     "Client",
+    "Comparison",
     "DeadlineExceeded",
     "Error",
     "InvalidInput",
@@ -36,11 +47,13 @@ __all__ = [
     "connect",
 ]
 
+_LAZY = {"Bisection": "_bisect", "Bundle": "_bundle", "Comparison": "_compare"}
+
 
 def __getattr__(name: str) -> object:
-    # asyncio takes longer to import than a small job takes to run.
+    # asyncio and the debugging tools take longer to import than a small job takes to run.
     if name == "aio":
-        import importlib
-
         return importlib.import_module("passwire.aio")
+    if name in _LAZY:
+        return getattr(importlib.import_module(f"passwire.{_LAZY[name]}"), name)
     raise AttributeError(f"module 'passwire' has no attribute {name!r}")

@@ -3,21 +3,27 @@
 import json
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from passwire._connection import Connection
-from passwire._dialects import Dialect
-from passwire._errors import Error, InvalidInput
+from passwire._dialects import Dialect, TextDialect
+from passwire._errors import Error, InvalidInput, RunError
 from passwire._inputs import read_input
 from passwire._instruments import Instruments
 from passwire._observer import InstrumentObserver
 from passwire._options import CompileOptions, Options, request_from
 from passwire._remote_run import RemoteRun
 from passwire._results import Artifact, Result
-from passwire._trace import RemotePasses, Trace
+from passwire._sections import RemotePasses
+from passwire._trace import Trace
 from passwire._transports.address import Address
-from passwire_protos import pb
+from passwire_protos import manifests, pb
 from passwire_protos.faults import Code, printable
+
+if TYPE_CHECKING:
+    from passwire._bisect import Bisection, Check
+    from passwire._bundle import Bundle
+    from passwire._compare import Comparison
 
 # Enough that a worker finds its next job waiting, while this side saves and loads others.
 _REQUESTS_PER_WORKER = 3
@@ -94,6 +100,59 @@ class Client:
             progress,
         )
 
+    def bisect(
+        self,
+        module: Any,
+        pipeline: str,
+        check: "Check",
+        *,
+        readable: bool = False,
+        **options: Unpack[Options],
+    ) -> "Bisection":
+        """Find the first pass after which a check fails.
+
+        A callable gets the module, and fails by returning False or by an `assert`. A command gets
+        a file's path, in place of `{}` or at its end, and fails by its exit status. With `readable`
+        both get the readable IR. If the run fails before the check does, its error is raised.
+        """
+        trace, error = self._attempt(module, pipeline, options)
+        found = trace.bisect(check, readable=readable)
+        if error and not found.fails:
+            raise error
+        return found
+
+    def compare(
+        self, module: Any, pipeline: str, against: Mapping[str, Any], **options: Unpack[Options]
+    ) -> "Comparison":
+        """Run a module twice, and find the first pass at which the runs part.
+
+        `against` holds what differs the second time: "pipeline", "client", or keywords of `run`.
+        """
+        changed: Any = {**options, **against}
+        client, other = changed.pop("client", self), changed.pop("pipeline", pipeline)
+        first, _ = self._attempt(module, pipeline, options)
+        second, _ = getattr(client, "blocking", client)._attempt(module, other, changed)
+        return first.compare(second)
+
+    def replay(
+        self, bundle: "Bundle | str | os.PathLike[str]", *, timeout: float | None = None
+    ) -> Result | Artifact:
+        """Run a reproducer with no cache. If it still fails, this raises as the first run did."""
+        from passwire._bundle import as_bundle
+
+        run = as_bundle(bundle).run_on(self._connection, timeout)
+        kind = Artifact if run.request.result_form in manifests.COMPILED_FORMS else Result
+        return kind(*self._finish(run, TextDialect(), {}))
+
+    def reduce(
+        self, bundle: "Bundle | str | os.PathLike[str]", *, timeout: float | None = None
+    ) -> "Bundle":
+        """Cut a reproducer down to the failing pass and its input. Its `note` says what is kept."""
+        from passwire._bundle import as_bundle
+        from passwire._reduction import reduce
+
+        return reduce(self._connection, as_bundle(bundle), timeout)
+
     def passes(self, engine: str | None = None) -> list[pb.PassSpec]:
         return list(self._catalog(engine).passes)
 
@@ -136,6 +195,14 @@ class Client:
         request.pipeline, request.result_form = printable(pipeline), form
         return Result(*self._execute(module, request, options))
 
+    def _attempt(
+        self, module: Any, pipeline: str, options: Options
+    ) -> tuple[Trace, RunError | None]:
+        try:
+            return self.run(module, pipeline, **options).trace, None
+        except RunError as error:
+            return error.trace, error
+
     def _compile(self, module: Any, form: pb.Form, options: Options) -> Artifact:
         request = request_from(options)
         request.target, request.result_form = request.target or "llvm", form
@@ -151,8 +218,12 @@ class Client:
     def _execute(
         self, module: Any, request: pb.RunRequest, options: Options
     ) -> tuple[RemoteRun, pb.RunResponse, Dialect]:
+        return self._finish(*self._prepare(module, request), options)
+
+    def _finish(
+        self, run: RemoteRun, dialect: Dialect, options: Options
+    ) -> tuple[RemoteRun, pb.RunResponse, Dialect]:
         instruments = Instruments(options.get("instruments"))
-        run, dialect = self._prepare(module, request)
         run.on_event = options.get("on_event")
         observer = InstrumentObserver(run, instruments, dialect) if instruments.items else None
         instruments.enter()

@@ -3,10 +3,13 @@
 import builtins
 import functools
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from passwire_protos import pb
 from passwire_protos.faults import Code, printable
+
+if TYPE_CHECKING:
+    from passwire._bundle import Bundle
 
 
 class Error(Exception):
@@ -64,6 +67,13 @@ class RunError(Error):
     def pass_name(self) -> str:
         """The innermost pass that was running."""
         return self.failure.pass_name
+
+    def bundle(self) -> "Bundle":
+        """All that it takes to fail again elsewhere. Save it, and see `passwire replay`."""
+        if self.trace is None:
+            raise Unsupported("this error has lost its run, as it does when it is pickled")
+        made: Bundle = self.trace.bundle()
+        return made
 
 
 class PassError(RunError):

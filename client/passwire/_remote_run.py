@@ -1,8 +1,7 @@
 """One run on a server: delivering its events, and afterwards its result and snapshots."""
 
+import functools
 import sys
-import threading
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from typing import Protocol
@@ -10,11 +9,10 @@ from typing import Protocol
 from passwire._connection import Connection
 from passwire._errors import Unavailable, error_from
 from passwire._exchange import Exchange
+from passwire._progress import live_progress, with_progress
+from passwire._snapshots import Snapshots
 from passwire._sources import RemoteSource, Source
 from passwire_protos import pb
-
-# A reader of one or two moments pays for those. A third look means that it wants them all.
-_SINGLE_SNAPSHOTS = 2
 
 
 class Observer(Protocol):
@@ -27,6 +25,8 @@ class Observer(Protocol):
 class RemoteRun:
     def __init__(self, connection: Connection, request: pb.RunRequest, source: Source) -> None:
         self.on_event: Callable[[pb.Event], None] | None = None
+        self.echoes = True
+        """Whether to print here what the passes print."""
         self.connection = connection
         self.request = request
         self.source = source
@@ -34,10 +34,18 @@ class RemoteRun:
         self._exchange: Exchange | None = None
         self._moment = 0
         self._events_seen = 0
-        self._snapshots: dict[tuple[int, int], pb.Module] = {}
-        self._replays: dict[int, tuple[int, Iterator[pb.RunResponse]]] = {}
-        self._looks: Counter[int] = Counter()
-        self._lock = threading.RLock()
+        self._succeeded = False
+
+    @functools.cached_property
+    def snapshots(self) -> Snapshots:
+        # Not a bound method: a cycle would keep the module alive until a collection.
+        repeat = functools.partial(_repeat, self.connection, self.request, self.source)
+        return Snapshots(self.connection, repeat)
+
+    @property
+    def failure(self) -> pb.Failure | None:
+        failed = self.responses and self.responses[-1].HasField("failure")
+        return self.responses[-1].failure if failed else None
 
     def execute(
         self,
@@ -45,24 +53,32 @@ class RemoteRun:
         on_response: Callable[[pb.RunResponse], None] | None = None,
     ) -> pb.RunResponse:
         """Return the last response, which has the result."""
-        exchange = self._exchange = Exchange(self.connection, self.request, self.source)
-        if observer and observer.steers:
-            exchange.steer_from(0, 0)
+        progress = live_progress()
+        source = progress.counting(self.source) if progress else self.source
+        exchange = self._exchange = Exchange(self.connection, self.request, source)
         last = pb.RunResponse()
         try:
+            if observer and observer.steers:
+                exchange.steer_from(0, 0)
             with closing(exchange.responses()) as responses:
                 for last in responses:
-                    self._keep_snapshots(last, self.source.manifest.form)
+                    if progress:
+                        progress.note(last)
+                    if last.snapshots:
+                        self.snapshots.keep_from(last, self.source.manifest.form)
                     self.responses.append(last)
                     if self._deliver(last, observer, exchange) and on_response:
                         on_response(last)
         finally:
             self._exchange = None
+            if progress:
+                progress.close()
+        self._succeeded = last.HasField("result")
         return _with_result(last)
 
     def fetch_quietly(self) -> RemoteSource:
         """Run for the result alone, with no events delivered."""
-        *_, last = self._repeat()
+        *_, last = _repeat(self.connection, self.request, self.source)
         return self.result_of(_with_result(last))
 
     def result_of(self, last: pb.RunResponse) -> RemoteSource:
@@ -71,19 +87,25 @@ class RemoteRun:
     def snapshot(self, moment: int, form: pb.Form | None = None) -> RemoteSource:
         """The module at a moment, by default in the input's form."""
         form = form or self.source.manifest.form
-
-        def take_again() -> RemoteSource:
-            del self._snapshots[form, moment]
-            self._replays.pop(form, None)
-            return self.snapshot(moment, form)
-
-        with self._lock:
-            if (form, moment) not in self._snapshots:
-                self._take_snapshot(moment, form)
-            return RemoteSource(self.connection, self._snapshots[form, moment], (), take_again)
+        if not self.snapshots.has(moment, form):
+            exchange = self._exchange
+            if exchange is None or not exchange.steered:
+                # A run that ended early must not be taken to its end again.
+                end = None if exchange or self._succeeded else self._count_moments()
+                self.snapshots.read_ahead(moment, form, end)
+            else:
+                # While a steered run is live its later vetoes are unknown, so it can't read ahead.
+                is_now = form == self.source.manifest.form and moment == self._moment - 1
+                if is_now and (module := exchange.show(moment)) is not None:
+                    self.snapshots.keep(moment, form, module)
+        return self.snapshots.source(moment, form)
 
     def expect_all_snapshots(self, form: pb.Form) -> None:
-        self._looks[form] = _SINGLE_SNAPSHOTS
+        self.snapshots.expect_all(form)
+
+    def _count_moments(self) -> int:
+        events = (event for response in self.responses for event in response.events)
+        return sum(event.WhichOneof("kind") in ("started", "finished") for event in events)
 
     def _deliver(
         self, response: pb.RunResponse, observer: Observer | None, exchange: Exchange
@@ -94,7 +116,7 @@ class RemoteRun:
             kind = event.WhichOneof("kind")
             if self.on_event:
                 self.on_event(event)
-            if kind == "output":
+            if kind == "output" and self.echoes:
                 stream = sys.stderr if event.output.stderr else sys.stdout
                 print(event.output.text, end="", file=stream, flush=True)
             elif observer and kind in ("started", "finished"):
@@ -123,42 +145,20 @@ class RemoteRun:
         if exchange.steered:
             exchange.reply(moment, proceed)
 
-    def _keep_snapshots(self, response: pb.RunResponse, form: int) -> None:
-        for snapshot in response.snapshots:
-            self._snapshots[form, snapshot.moment] = snapshot.module
 
-    def _take_snapshot(self, moment: int, form: pb.Form) -> None:
-        exchange = self._exchange
-        is_now = form == self.source.manifest.form and moment == self._moment - 1
-        if exchange and is_now and (module := exchange.show(moment)) is not None:
-            self._snapshots[form, moment] = module
-            return
-        first, replay = self._replays.get(form, (moment + 1, iter(())))
-        self._looks[form] += 1
-        # While a steered run is live, its later vetoes are not known yet.
-        to_the_end = self._looks[form] > _SINGLE_SNAPSHOTS and not (exchange and exchange.steered)
-        if first > moment or not to_the_end:
-            wanted = pb.SnapshotRequest(form=form)
-            if to_the_end:
-                wanted.from_moment = moment
-            else:
-                wanted.moments.append(moment)
-            replay = self._repeat(wanted)
-            if to_the_end:
-                self._replays[form] = (moment, replay)
-        for response in replay:
-            self._keep_snapshots(response, form)
-            if to_the_end and (form, moment) in self._snapshots:
-                return
-            if response.HasField("failure") and (form, moment) not in self._snapshots:
-                raise error_from(response.failure)
-        if (form, moment) not in self._snapshots:
-            raise Unavailable("the run took another course when repeated, so that module is lost")
-
-    def _repeat(self, snapshots: pb.SnapshotRequest | None = None) -> Iterator[pb.RunResponse]:
-        request = pb.RunRequest(snapshots=snapshots)
-        request.MergeFrom(self.request)
-        return Exchange(self.connection, request, self.source).responses()
+def _repeat(
+    connection: Connection,
+    original: pb.RunRequest,
+    source: Source,
+    snapshots: pb.SnapshotRequest | None = None,
+) -> Iterator[pb.RunResponse]:
+    request = pb.RunRequest(snapshots=snapshots)
+    request.MergeFrom(original)
+    if snapshots is None or not snapshots.moments:
+        return Exchange(connection, request, source).responses()
+    # It stops at a moment that was reached before, and printing must not count against the timeout.
+    request.ClearField("timeout_seconds")
+    return with_progress("Taking snapshots", Exchange(connection, request, source).responses())
 
 
 def _with_result(last: pb.RunResponse) -> pb.RunResponse:

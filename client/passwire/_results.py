@@ -11,8 +11,9 @@ from passwire._dialects import Dialect
 from passwire._errors import Unsupported
 from passwire._files import write_file
 from passwire._remote_run import RemoteRun
+from passwire._sections import RemotePasses
 from passwire._sources import RemoteSource
-from passwire._trace import RemotePasses, Trace
+from passwire._trace import Trace
 from passwire_protos import pb
 
 _READABLE_SUFFIXES = (".py", ".txt")
@@ -43,6 +44,9 @@ class _Product:
     @property
     def engine(self) -> str:
         return self._run.request.engine or "tirx"
+
+    def _repr_html_(self) -> str:
+        return self.trace._repr_html_()
 
     def _bytes(self, form: pb.Form | None, remake: Callable[[pb.Form], RemoteRun]) -> bytes:
         if form is None or form == self._source.manifest.form:

@@ -1,80 +1,76 @@
 """What ran, where, and for how long."""
 
 import functools
+import json
+import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
-from passwire._dialects import Dialect
-from passwire._errors import InvalidInput
-from passwire._remote_run import RemoteRun
+from passwire._errors import InvalidInput, Unsupported
+from passwire._files import write_file
+from passwire._sections import LocalPass, RemotePasses, Section
 from passwire_protos import pb
 from passwire_protos.faults import unknown
-from passwire_protos.spans import Span, SpanFolder
+from passwire_protos.spans import Span
 
+# The views and tools are imported when they are used, so that a plain run pays for none.
+if TYPE_CHECKING:
+    from passwire._bisect import Bisection, Check
+    from passwire._bundle import Bundle
+    from passwire._compare import Comparison
+    from passwire._history import History
 
-@dataclass(eq=False)
-class LocalPass:
-    """A pass that ran in this process, with its modules before and after."""
-
-    span: Span
-    modules: list[Any] = field(default_factory=list)
-
-    @property
-    def spans(self) -> list[Span]:
-        return [self.span]
-
-    def module_at(self, span: Span, edge: int) -> Any:
-        return self.modules[edge]
-
-
-@dataclass(eq=False)
-class RemotePasses:
-    run: RemoteRun
-    dialect: Dialect
-    depth: int = 0
-    hide_root: bool = False
-
-    @functools.cached_property
-    def folder(self) -> SpanFolder:
-        folder = SpanFolder()
-        for response in self.run.responses:
-            folder.add(response.events, "cache" if response.cached else "server")
-        if self.hide_root:
-            del folder.spans[:1]
-        for span in folder.spans:
-            span.depth += self.depth - self.hide_root
-        return folder
-
-    @property
-    def spans(self) -> list[Span]:
-        return self.folder.spans
-
-    def module_at(self, span: Span, edge: int) -> Any:
-        return self.dialect.load(self.run.snapshot(span.moments[edge]))
+__all__ = ["LocalPass", "RemotePasses", "Trace"]
 
 
 class Trace(Sequence[Span]):
     """One span for each pass, in the order of their starts."""
 
-    def __init__(self, sections: Sequence[LocalPass | RemotePasses]) -> None:
+    def __init__(self, sections: Sequence[Section]) -> None:
         self._sections = sections
 
     @functools.cached_property
-    def _section_of(self) -> dict[Span, LocalPass | RemotePasses]:
+    def _section_of(self) -> dict[Span, Section]:
         return {span: section for section in self._sections for span in section.spans}
 
     @functools.cached_property
     def spans(self) -> list[Span]:
         return list(self._section_of)
 
+    @functools.cached_property
+    def _history(self) -> "History":
+        from passwire._history import History
+
+        return History(self._section_of)
+
+    @property
+    def _remote(self) -> list[RemotePasses]:
+        return [section for section in self._sections if isinstance(section, RemotePasses)]
+
+    @property
+    def failure(self) -> pb.Failure | None:
+        """Why the server ended the run early, if it did."""
+        return self._remote[-1].run.failure if self._remote else None
+
+    @property
+    def url(self) -> str | None:
+        """The server's page for this run. Anyone who has the link can open it, for an hour."""
+        if len(self._remote) != 1 or not (run := self._remote[0].run).responses:
+            return None
+        link, address = run.responses[-1].page, run.connection.address
+        if address is None or not link.path:
+            return None
+        if address.scheme.startswith("http"):
+            return f"{address}{link.path}"
+        scheme, host = address.scheme.replace("grpc", "http"), address.authority.rpartition(":")[0]
+        return f"{scheme}://{host}:{link.port}{link.path}" if link.port else None
+
     @property
     def messages(self) -> list[pb.Event]:
         """All output, diagnostics and remarks, in order."""
         return [
             event
-            for section in self._sections
-            if isinstance(section, RemotePasses)
+            for section in self._remote
             for response in section.run.responses
             for event in response.events
             if event.WhichOneof("kind") in ("output", "diagnostic", "remark")
@@ -87,20 +83,78 @@ class Trace(Sequence[Span]):
     def after(self, which: Span | str | int) -> Any:
         return self._module_at(which, 1)
 
+    def diff(self, which: Span | str | int) -> str:
+        """A unified diff of each function that a pass changed."""
+        span = self._having_module(which, 1)
+        return self._history.diffs([span])[span] if span.status == "ok" else ""
+
+    def diffs(self) -> dict[Span, str]:
+        """The diff of each pass that changed the IR, but for those that only hold such passes."""
+        return self._history.diffs([span for span in self._history.steps() if span.changed])
+
+    def table(self) -> str:
+        """Total and self times as plain text."""
+        from passwire_report.table import timing_table
+
+        return timing_table(self.spans)
+
+    def html(self) -> str:
+        """The trace view, as a page that needs no other file and no server."""
+        from passwire_report.page import Page
+
+        requests = [section.run.request for section in self._remote]
+        outside = [event for section in self._remote for event in section.folder.messages]
+        return self._history.render(Page(self.spans, requests, outside, self.failure))
+
+    def save_report(self, path: str | os.PathLike[str]) -> None:
+        write_file(path, self.html().encode())
+
+    def save_perfetto(self, path: str | os.PathLike[str]) -> None:
+        """Write JSON trace events, for ui.perfetto.dev."""
+        from passwire_report.perfetto import trace_events
+
+        write_file(path, json.dumps(trace_events(self.spans)).encode())
+
+    def bisect(self, check: "Check", *, readable: bool = False) -> "Bisection":
+        """Find the first pass after which a check fails. See `Client.bisect`."""
+        from passwire._bisect import bisect
+
+        return bisect(self, check, readable)
+
+    def compare(self, other: "Trace") -> "Comparison":
+        """Find the first pass at which this run and another part."""
+        from passwire._compare import compare
+
+        return compare(self, other)
+
+    def bundle(self) -> "Bundle":
+        """A reproducer of the last run on a server, which is the one that failed if any did."""
+        from passwire._bundle import Bundle
+
+        if not self._remote:
+            raise Unsupported("a bundle can't hold passes that ran in this process")
+        return Bundle.of(self._remote[-1].run)
+
     def find(self, which: Span | str | int) -> Span:
+        if isinstance(which, Span):
+            if which not in self._section_of:
+                raise InvalidInput(f"this span of {which.name} belongs to another trace")
+            return which
         if isinstance(which, int):
             return self.spans[which]
-        if isinstance(which, Span):
-            return which
         for span in self.spans:
             if span.name == which:
                 return span
         raise InvalidInput(unknown("pass in the trace", which, {span.name for span in self.spans}))
 
-    def _module_at(self, which: Span | str | int, edge: int) -> Any:
+    def _having_module(self, which: Span | str | int, edge: int) -> Span:
         span = self.find(which)
         if span.status == "skipped" or (edge and span.status == "failed"):
             raise InvalidInput(f"there is no such module: {span.name} has the status {span.status}")
+        return span
+
+    def _module_at(self, which: Span | str | int, edge: int) -> Any:
+        span = self._having_module(which, edge)
         return self._section_of[span].module_at(span, 0 if span.status == "vetoed" else edge)
 
     @overload
@@ -117,8 +171,9 @@ class Trace(Sequence[Span]):
         return len(self.spans)
 
     def __repr__(self) -> str:
-        return "\n".join(
-            f"{'  ' * span.depth + span.name:48} {span.seconds * 1e3:9.2f} ms  {span.where:6}"
-            f"  {'changed' if span.changed else span.status}"
-            for span in self.spans
-        )
+        return self.table()
+
+    def _repr_html_(self) -> str:
+        from passwire_report.page import framed
+
+        return framed(self.html())

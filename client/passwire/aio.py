@@ -51,6 +51,10 @@ class Client:
     run = _awaitable(_client.Client.run)
     compile = _awaitable(_client.Client.compile)
     map = _awaitable(_client.Client.map)
+    bisect = _awaitable(_client.Client.bisect)
+    compare = _awaitable(_client.Client.compare)
+    replay = _awaitable(_client.Client.replay)
+    reduce = _awaitable(_client.Client.reduce)
     passes = _awaitable(_client.Client.passes)
     configs = _awaitable(_client.Client.configs)
     engines = _awaitable(_client.Client.engines)
@@ -62,6 +66,10 @@ class Client:
     async def fetch(self, result: Result) -> Any:
         """Get `result.module` without blocking the event loop."""
         return await self._in_thread(lambda: result.module)
+
+    async def read(self, view: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call what may ask the server, as in `await client.read(result.trace.diff, name)`."""
+        return await self._in_thread(lambda: view(*args, **kwargs))
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         cancellation = Cancellation()

@@ -1,6 +1,6 @@
 """Folding an event stream into spans, one for each pass."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -82,3 +82,13 @@ class SpanFolder:
         span.seconds, span.changed, span.where = finished.seconds, finished.changed, where
         span.moments.append(self._moment)
         self._moment += 1
+
+
+def failed_span(spans: Sequence[Span]) -> Span | None:
+    """The innermost pass that was running when the run ended, if it ended early."""
+    unfinished: list[Span] = []
+    for span in spans:
+        del unfinished[span.depth :]
+        if span.status == "failed" and len(unfinished) == span.depth:
+            unfinished.append(span)
+    return unfinished[-1] if unfinished else None

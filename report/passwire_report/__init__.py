@@ -1,1 +1,1 @@
-"""The trace view: one self-contained page, for the client and the server alike."""
+"""Views of a trace: the page, the timing table, diffs and Perfetto's format. Nothing does I/O."""

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from passwire._cli.flags import FILE, json_flag, pipeline_flag, with_client, with_options
+from passwire._cli.views import Views, with_views
 from passwire._client import Client
 from passwire._options import Options
 from passwire._results import Artifact, Result, artifact_form_for, module_form_for
@@ -18,13 +19,22 @@ from passwire_protos import pb
 @pipeline_flag()
 @click.option("-o", "--output", type=FILE, help="Write the module here: readable to .py or .txt.")
 @json_flag
+@with_views
 @with_options
 @with_client
 def run_command(
-    client: Client, options: Options, file: Path, pipeline: str, output: Path | None, as_json: bool
+    client: Client,
+    options: Options,
+    views: Views,
+    file: Path,
+    pipeline: str,
+    output: Path | None,
+    as_json: bool,
 ) -> None:
     """Run a pipeline on FILE ("-" for standard input), and print the readable IR."""
-    result = run_to_file(client, options, module_of(file), pipeline, output)
+    with views.on_failure():
+        result = run_to_file(client, options, module_of(file), pipeline, output)
+    views.show(result.trace)
     if as_json:
         printed = {} if output else {"module": result.script()}
         click.echo(json.dumps(document_of(result, output) | printed))
@@ -36,13 +46,16 @@ def run_command(
 @click.argument("file", type=FILE)
 @click.option("-o", "--output", type=FILE, required=True, help="A .so, .o, .c, .cu or .ll file.")
 @json_flag
+@with_views
 @with_options
 @with_client
 def compile_command(
-    client: Client, options: Options, file: Path, output: Path, as_json: bool
+    client: Client, options: Options, views: Views, file: Path, output: Path, as_json: bool
 ) -> None:
     """Compile FILE to a library, object code or source. The target is llvm by default."""
-    artifact = compile_to_file(client, options, module_of(file), output)
+    with views.on_failure():
+        artifact = compile_to_file(client, options, module_of(file), output)
+    views.show(artifact.trace)
     if as_json:
         click.echo(json.dumps(document_of(artifact, output)))
 

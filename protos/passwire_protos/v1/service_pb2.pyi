@@ -108,7 +108,7 @@ class Snapshot(_message.Message):
     def __init__(self, moment: _Optional[int] = ..., module: _Optional[_Union[_module_pb2.Module, _Mapping]] = ...) -> None: ...
 
 class RunResponse(_message.Message):
-    __slots__ = ("events", "snapshots", "waiting", "progress", "cached", "result", "blobs", "text", "failure", "missing")
+    __slots__ = ("events", "snapshots", "waiting", "progress", "cached", "result", "blobs", "text", "failure", "missing", "page")
     EVENTS_FIELD_NUMBER: _ClassVar[int]
     SNAPSHOTS_FIELD_NUMBER: _ClassVar[int]
     WAITING_FIELD_NUMBER: _ClassVar[int]
@@ -119,6 +119,7 @@ class RunResponse(_message.Message):
     TEXT_FIELD_NUMBER: _ClassVar[int]
     FAILURE_FIELD_NUMBER: _ClassVar[int]
     MISSING_FIELD_NUMBER: _ClassVar[int]
+    PAGE_FIELD_NUMBER: _ClassVar[int]
     events: _containers.RepeatedCompositeFieldContainer[_events_pb2.Event]
     snapshots: _containers.RepeatedCompositeFieldContainer[Snapshot]
     waiting: bool
@@ -129,7 +130,16 @@ class RunResponse(_message.Message):
     text: str
     failure: _events_pb2.Failure
     missing: _containers.RepeatedScalarFieldContainer[bytes]
-    def __init__(self, events: _Optional[_Iterable[_Union[_events_pb2.Event, _Mapping]]] = ..., snapshots: _Optional[_Iterable[_Union[Snapshot, _Mapping]]] = ..., waiting: _Optional[bool] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ..., cached: _Optional[bool] = ..., result: _Optional[_Union[_module_pb2.Module, _Mapping]] = ..., blobs: _Optional[_Iterable[_Union[_module_pb2.Blob, _Mapping]]] = ..., text: _Optional[str] = ..., failure: _Optional[_Union[_events_pb2.Failure, _Mapping]] = ..., missing: _Optional[_Iterable[bytes]] = ...) -> None: ...
+    page: PageLink
+    def __init__(self, events: _Optional[_Iterable[_Union[_events_pb2.Event, _Mapping]]] = ..., snapshots: _Optional[_Iterable[_Union[Snapshot, _Mapping]]] = ..., waiting: _Optional[bool] = ..., progress: _Optional[_Union[Progress, _Mapping]] = ..., cached: _Optional[bool] = ..., result: _Optional[_Union[_module_pb2.Module, _Mapping]] = ..., blobs: _Optional[_Iterable[_Union[_module_pb2.Blob, _Mapping]]] = ..., text: _Optional[str] = ..., failure: _Optional[_Union[_events_pb2.Failure, _Mapping]] = ..., missing: _Optional[_Iterable[bytes]] = ..., page: _Optional[_Union[PageLink, _Mapping]] = ...) -> None: ...
+
+class PageLink(_message.Message):
+    __slots__ = ("path", "port")
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    PORT_FIELD_NUMBER: _ClassVar[int]
+    path: str
+    port: int
+    def __init__(self, path: _Optional[str] = ..., port: _Optional[int] = ...) -> None: ...
 
 class Progress(_message.Message):
     __slots__ = ("done", "total")

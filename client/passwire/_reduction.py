@@ -1,0 +1,135 @@
+"""Cutting a reproducer down to the failing pass and its input. Each cut is proved by running it."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from passwire._bundle import Bundle
+from passwire._connection import Connection
+from passwire._dialects import TextDialect
+from passwire._errors import InvalidInput, RunError
+from passwire._remote_run import RemoteRun
+from passwire._sections import RemotePasses
+from passwire_protos import manifests, pb
+from passwire_protos.pipeline import Node
+from passwire_protos.pipeline_parser import parse_pipeline
+from passwire_protos.spans import Span, failed_span
+from passwire_report.timeline import Timed, lay_out
+
+
+def reduce(connection: Connection, bundle: Bundle, timeout: float | None) -> Bundle:
+    whole = bundle.run_on(connection, timeout)
+    spans = _run_quietly(whole)
+    if whole.failure is None:
+        raise InvalidInput("the bundle does not fail on this server, so there is nothing to cut")
+    original = Bundle.of(whole)
+    failed = failed_span(spans)
+    if failed is None:
+        return dataclasses.replace(original, note="Kept whole: it fails outside any pass.")
+    timeline = lay_out(spans)
+    lineage = next(timed for timed in timeline if timed.span is failed).lineage
+    catalog: pb.Catalog = connection.ask(
+        "GetCatalog", pb.CatalogRequest(engine=whole.request.engine)
+    )
+    # A pass may depend on what its caller set up, and then the caller is the least that fails.
+    for kept in reversed(lineage):
+        module = whole.snapshots.source(kept.span.moments[0], whole.source.manifest.form)
+        for request, means in _cuts(whole, catalog, timeline, kept):
+            cut = RemoteRun(connection, request, module)
+            with suppress(InvalidInput):
+                finished = [span for span in _run_quietly(cut) if span.status == "ok"]
+                alone = len(finished) <= _finished_inside(kept)
+                if alone and cut.failure and original.fails_like(cut.failure):
+                    what = kept.span.name
+                    if kept.span is not failed:
+                        what += f" (alone, {failed.name} does not fail in the same way)"
+                    return Bundle.of(cut, f"Kept {what} and its input. {means}".strip())
+    return dataclasses.replace(original, note="Kept whole: no part fails in the same way alone.")
+
+
+def _run_quietly(run: RemoteRun) -> list[Span]:
+    run.echoes = False
+    with suppress(RunError):
+        run.execute()
+    return RemotePasses(run, TextDialect()).spans
+
+
+def _finished_inside(timed: Timed) -> int:
+    return sum((child.span.status == "ok") + _finished_inside(child) for child in timed.children)
+
+
+def _cuts(
+    whole: RemoteRun, catalog: pb.Catalog, timeline: list[Timed], kept: Timed
+) -> Iterator[tuple[pb.RunRequest, str]]:
+    def copy() -> pb.RunRequest:
+        request = pb.RunRequest()
+        request.CopyFrom(whole.request)
+        request.ClearField("vetoes")
+        return request
+
+    if text := _own_text(whole, catalog, timeline, kept):
+        request = copy()
+        request.pipeline, request.direct = text, not catalog.own_syntax
+        if request.result_form in manifests.COMPILED_FORMS:
+            request.ClearField("result_form")
+        yield request, ""
+
+    request = copy()
+    vetoed = dict(_earlier_passes(timeline, kept))
+    request.vetoes.extend(vetoed)
+    # A required pass can't be vetoed.
+    required = request.context.required_pass
+    required[:] = [name for name in required if name not in vetoed.values()]
+    yield (
+        request,
+        "The pipeline stays, since it holds the arguments. All earlier passes are vetoed.",
+    )
+
+
+def _earlier_passes(timeline: list[Timed], kept: Timed) -> Iterator[tuple[int, str]]:
+    """The moment and name of each pass to veto. A vetoed pass takes two moments, and calls none."""
+    lineage = kept.lineage
+    moment = 0
+    for timed in timeline[: timeline.index(kept)]:
+        if timed in lineage:
+            moment += 1
+        elif timed.span.status != "skipped" and (timed.parent is None or timed.parent in lineage):
+            yield moment, timed.span.name
+            moment += 2
+
+
+def _own_text(
+    whole: RemoteRun, catalog: pb.Catalog, timeline: list[Timed], kept: Timed
+) -> str | None:
+    """Pipeline text for one pass, where its arguments are known for sure."""
+    if catalog.own_syntax:
+        return None
+    specs = {spec.factory: spec for spec in catalog.passes if spec.factory}
+    specs |= {spec.name: spec for spec in catalog.passes}
+    nodes = parse_pipeline(whole.request.pipeline)
+    written = list(_leaves(nodes, () if whole.request.direct else ("sequential",)))
+    path = _path_of(kept)
+    known = [(within, node, specs[node.name]) for within, node in written if node.name in specs]
+    # Prerequisites run between the written passes, and would upset the count.
+    if not any(kept.span.name in spec.info.required for spec in catalog.passes):
+        namesakes = [node for within, node, spec in known if (*within, spec.info.name) == path]
+        earlier = sum(_path_of(timed) == path for timed in timeline[: timeline.index(kept)])
+        makers = {spec.name for within, _, spec in known if (*within, spec.info.name) == path}
+        if earlier < len(namesakes) and len(makers) == 1:
+            return str(namesakes[earlier])
+    spec = specs.get(kept.span.name)
+    return str(Node(spec.name)) if spec and not spec.arguments else None
+
+
+def _path_of(timed: Timed) -> tuple[str, ...]:
+    return tuple(each.span.name for each in timed.lineage)
+
+
+def _leaves(
+    nodes: Sequence[Node], within: tuple[str, ...]
+) -> Iterator[tuple[tuple[str, ...], Node]]:
+    for node in nodes:
+        if node.members is None:
+            yield within, node
+        else:
+            yield from _leaves(node.members, (*within, node.name))

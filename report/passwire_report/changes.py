@@ -1,0 +1,64 @@
+"""What differs between two listings. Manifests tell which functions, with no text read."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from passwire_protos import blobs, manifests, pb
+from passwire_protos.blobs import Contents
+from passwire_protos.spans import Span
+
+BEFORE, AFTER = 0, 1
+Edge = tuple[Span, int]
+"""The start or the end of a pass."""
+
+OUTSIDE_FUNCTIONS = "(module)"
+_ESCAPES = {code: f"\\x{code:02x}" for code in (*range(9), *range(11, 32), *range(127, 160))}
+
+
+@dataclass(frozen=True)
+class Change:
+    function: str
+    before: pb.Part | None
+    after: pb.Part | None
+
+    @property
+    def parts(self) -> list[pb.Part]:
+        return [part for part in (self.before, self.after) if part is not None]
+
+
+def parts_by_name(listing: pb.Module) -> dict[str, pb.Part]:
+    named: dict[str, pb.Part] = {}
+    for index, part in enumerate(listing.parts):
+        name = ", ".join(part.functions) or OUTSIDE_FUNCTIONS
+        named[f"{name} #{index}" if name in named else name] = part
+    return named
+
+
+def changes_between(before: pb.Module, after: pb.Module) -> list[Change]:
+    old, new = parts_by_name(before), parts_by_name(after)
+    return [
+        Change(name, old.get(name), new.get(name))
+        for name in new | old
+        if name not in old or name not in new or old[name].chunks != new[name].chunks
+    ]
+
+
+def digests_in(changes: Iterable[Change]) -> list[bytes]:
+    return manifests.digests_of(part for change in changes for part in change.parts)
+
+
+def lines_of(part: pb.Part | None, contents: Contents) -> list[str]:
+    if part is None:
+        return []
+    text = blobs.join(part, contents).decode(errors="replace")
+    return text.translate(_ESCAPES).rstrip("\n").split("\n")
+
+
+def unified_diff(changes: Sequence[Change], contents: Contents, labels: tuple[str, str]) -> str:
+    def lines(change: Change) -> Iterator[str]:
+        old, new = lines_of(change.before, contents), lines_of(change.after, contents)
+        first, second = (f"{change.function} ({label})".translate(_ESCAPES) for label in labels)
+        return difflib.unified_diff(old, new, first, second, lineterm="")
+
+    return "".join(f"{line}\n" for change in changes for line in lines(change))
