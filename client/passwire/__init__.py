@@ -52,8 +52,8 @@ _LAZY = {"Bisection": "_bisect", "Bundle": "_bundle", "Comparison": "_compare"}
 
 def __getattr__(name: str) -> object:
     # asyncio and the debugging tools take longer to import than a small job takes to run.
-    if name == "aio":
-        return importlib.import_module("passwire.aio")
+    if name in ("aio", "mlir"):
+        return importlib.import_module(f"passwire.{name}")
     if name in _LAZY:
         return getattr(importlib.import_module(f"passwire.{_LAZY[name]}"), name)
     raise AttributeError(f"module 'passwire' has no attribute {name!r}")

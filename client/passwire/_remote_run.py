@@ -25,6 +25,8 @@ class Observer(Protocol):
 class RemoteRun:
     def __init__(self, connection: Connection, request: pb.RunRequest, source: Source) -> None:
         self.on_event: Callable[[pb.Event], None] | None = None
+        self.localize: Callable[[pb.RunResponse], None] | None = None
+        """Puts the name of the caller's file into a response's locations."""
         self.echoes = True
         """Whether to print here what the passes print."""
         self.connection = connection
@@ -62,6 +64,8 @@ class RemoteRun:
                 exchange.steer_from(0, 0)
             with closing(exchange.responses()) as responses:
                 for last in responses:
+                    if self.localize:
+                        self.localize(last)
                     if progress:
                         progress.note(last)
                     if last.snapshots:

@@ -17,6 +17,7 @@ from passwire._trace import Trace
 from passwire_protos import pb
 
 _READABLE_SUFFIXES = (".py", ".txt")
+_BYTECODE_SUFFIX = ".mlirbc"
 _ARTIFACT_FORMS = {
     **dict.fromkeys((".so", ".dylib"), pb.FORM_LIBRARY),
     **dict.fromkeys((".o", ".obj"), pb.FORM_OBJECT),
@@ -65,7 +66,14 @@ class Result(_Product):
         return self._bytes(pb.FORM_TEXT, self._conversion).decode()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the serialized module, or the readable IR to a .py or .txt file."""
+        """Write the serialized module, the readable IR (.py, .txt) or MLIR bytecode (.mlirbc)."""
+        if Path(path).suffix == _BYTECODE_SUFFIX and "mlir" in self.engine:
+            conversion = self._conversion(pb.FORM_FILE)
+            config = conversion.request.context.config
+            if config.get("emit_bytecode") != "true":
+                config["emit_bytecode"] = "true"
+                write_file(path, conversion.fetch_quietly().read())
+                return
         write_file(path, self._bytes(module_form_for(path), self._conversion))
 
     def _conversion(self, form: pb.Form) -> RemoteRun:

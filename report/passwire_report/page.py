@@ -120,6 +120,7 @@ class Page:
             "pipeline": "(compile)" if compiles else only,
             "target": first.target,
             "opt_level": str(level),
+            "timeout": f"{first.timeout_seconds:g} s" if first.timeout_seconds else "",
             "required": ", ".join(context.required_pass),
             "disabled": ", ".join(context.disabled_pass),
             "config": ", ".join(f"{key}={text}" for key, text in sorted(context.config.items())),

@@ -59,7 +59,7 @@ function cellsOf({ sides, changed }, columns) {
   return columns.flatMap((column) => {
     const side = sides[column];
     const state = !side ? "absent" : changed ? ["removed", "added"][column] : "";
-    const number = element("div", `number ${state}`, side && String(side.number));
+    const number = element("div", `number ${state}${column === columns[0] ? "" : " right"}`, side && String(side.number));
     return [number, codeCell(side?.line ?? "", tokens[column], state)];
   });
 }

@@ -23,7 +23,7 @@ for (let level = passes.filter((pass) => !pass.parent), rows = 0; level.length; 
 function pillsOf(pass) {
   const pills = [];
   if (pass.index === data.failed) pills.push(["bad", document.getElementById("state").textContent.toLowerCase()]);
-  if (pass.status === "skipped") pills.push(["", pass.reason]);
+  if (pass.status === "skipped") pills.push(["", pass.reason === "disabled" ? "disabled" : "above opt_level"]);
   else if (pass.status === "vetoed") pills.push(["", "vetoed"]);
   else if (pass.where !== "server") pills.push([pass.where, pass.where]);
   if (pass.messages) pills.push(["log", "log"]);

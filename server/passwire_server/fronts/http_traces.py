@@ -17,7 +17,7 @@ from passwire_protos.blobs import Contents
 from passwire_protos.faults import Code, Fault
 from passwire_protos.spans import SpanFolder
 from passwire_server.access import Access
-from passwire_server.fronts.http_replies import while_connected
+from passwire_server.fronts.http_streams import while_connected
 from passwire_server.runs.recent import KEPT_SECONDS, PAGE_PATH, RecentRun
 from passwire_server.service import Service
 
