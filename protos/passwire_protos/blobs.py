@@ -18,7 +18,8 @@ Contents = dict[bytes, bytes]
 
 class _Zstd(threading.local):
     def __init__(self) -> None:
-        self.compressor = zstandard.ZstdCompressor(level=1)
+        # No entropy coding: it saves little on JSON, and is ten times slower on weights.
+        self.compressor = zstandard.ZstdCompressor(level=-1)
         self.decompressor = zstandard.ZstdDecompressor()
 
 

@@ -8,6 +8,8 @@ COMPILED_FORMS = frozenset({pb.FORM_LIBRARY, pb.FORM_OBJECT, pb.FORM_SOURCE, pb.
 LOADABLE_FORMS = frozenset({pb.FORM_FILE, pb.FORM_GROUPS})
 MOST_FUNCTIONS_IN_A_SMALL_MAP = 4
 """Replacing a function moves it to the back of a TVM module, unless that is this small."""
+Place = tuple[str, str, bytes]
+"""The fields of a pb.Place."""
 
 
 def all_parts(module: pb.Module) -> list[pb.Part]:
@@ -15,7 +17,7 @@ def all_parts(module: pb.Module) -> list[pb.Part]:
 
 
 def digests_of(parts: Iterable[pb.Part]) -> list[bytes]:
-    return list({digest: None for part in parts for digest in part.chunks})
+    return list({digest: None for part in parts for digest in part.chunks[:]})
 
 
 def module_digests(module: pb.Module) -> list[bytes]:
@@ -27,13 +29,12 @@ def module_size(module: pb.Module) -> int:
 
 
 def function_order(module: pb.Module) -> list[str]:
-    return list(module.order) or [name for part in module.parts for name in part.functions]
+    return list(module.order) or [name for part in module.parts for name in part.functions[:]]
 
 
-def order_from_places(places: Iterable[pb.Place], original: Sequence[str]) -> list[str]:
+def order_from_places(places: Iterable[Place], original: Sequence[str]) -> list[str]:
     rank = {name: index for index, name in enumerate(original)}
-    ordered = sorted(places, key=lambda place: (place.moves, rank[place.origin]))
-    return [place.function for place in ordered]
+    return [place[0] for place in sorted(places, key=lambda place: (place[2], rank[place[1]]))]
 
 
 def grouped(parts: Iterable[pb.Part], shell: pb.Part | None, order: Sequence[str]) -> pb.Module:

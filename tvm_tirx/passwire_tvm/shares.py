@@ -67,9 +67,9 @@ class Share:
         group_of = {name: index for index, group in enumerate(self._groups) for name in group}
         owner = {name: group_of.get(origin) for name, (origin, _) in self._places.items()}
         results = [pb.GroupResult() for _ in self._groups]
-        for place in self._places_of(members):
-            if (index := owner[place.function]) is not None:
-                results[index].places.append(place)
+        for name, origin, moves in self._places_of(members):
+            if (index := owner[name]) is not None:
+                results[index].places.add(function=name, origin=origin, moves=moves)
         ours = [member for name, member in members.items() if owner[name] is not None]
         for part in save(module_of(ours)).parts if ours else ():
             index, *others = {owner[name] for name in part.functions}
@@ -85,11 +85,8 @@ class Share:
             result.changed = bytes(changed_by)
         return results
 
-    def _places_of(self, names: Iterable[str]) -> list[pb.Place]:
-        known = ((name, *self._places[name]) for name in names if name in self._places)
-        return [
-            pb.Place(function=name, origin=origin, moves=moves) for name, origin, moves in known
-        ]
+    def _places_of(self, names: Iterable[str]) -> list[manifests.Place]:
+        return [(name, *self._places[name]) for name in names if name in self._places]
 
     def _record_moves(self, changed: set[str], after: IRModule) -> None:
         earlier = self._places

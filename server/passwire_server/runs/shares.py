@@ -51,10 +51,10 @@ class _SplitRun:
             b"share", task.plan.digests[-1], task.module.shell.SerializeToString()
         )
         self._keys = [
-            task.key(self._scope, *(part.SerializeToString() for part in unit))
+            digest_of(self._scope + b"".join([part.SerializeToString() for part in unit]))
             for unit in self._units
         ]
-        self._results: dict[int, pb.GroupResult] = {}
+        self._results: dict[int, Group] = {}
         self._events: pb.RunResponse | None = None
         """One share's events, with the times of all that were computed."""
         self._running: list[pb.RunResponse] = []
@@ -78,7 +78,7 @@ class _SplitRun:
         events = await self._merged_events(results)
         if events is None:
             return None
-        module = await self._link(results) if task.compiles else self._assemble(results)
+        module = await self._link(results) if task.compiles else assemble(task.module, results)
         if module is not None:
             events.cached = not todo
             self._publish(events)
@@ -86,14 +86,10 @@ class _SplitRun:
 
     async def _look_up(self) -> None:
         stored = await self._task.shelf.get(Kind.GROUP, self._keys)
-        found = {
-            index: pb.GroupResult.FromString(stored[key])
-            for index, key in enumerate(self._keys)
-            if key in stored
-        }
-        digests = {index: manifests.digests_of(each.module.parts) for index, each in found.items()}
-        lost = set(await self._task.blobs.missing([d for each in digests.values() for d in each]))
-        self._results = {i: each for i, each in found.items() if lost.isdisjoint(digests[i])}
+        found = {i: read_group(stored[key]) for i, key in enumerate(self._keys) if key in stored}
+        digests = [digest for group in found.values() for digest in group.digests]
+        lost = set(await self._task.blobs.missing(digests))
+        self._results = {i: group for i, group in found.items() if lost.isdisjoint(group.digests)}
 
     def _share(self, indexes: list[int]) -> pb.Module:
         whole = self._task.module
@@ -158,10 +154,10 @@ class _SplitRun:
             end.seconds += spent
         for result in results.values():
             result.events_key = events_key
-        self._results.update(results)
+        saved = {index: result.SerializeToString() for index, result in results.items()}
+        self._results.update((index, read_group(value)) for index, value in saved.items())
         if task.uses_cache:
-            entries = {self._keys[i]: each.SerializeToString() for i, each in results.items()}
-            await task.shelf.put(Kind.GROUP, entries)
+            await task.shelf.put(Kind.GROUP, {self._keys[i]: value for i, value in saved.items()})
             await task.shelf.put(Kind.EVENTS, {events_key: timed})
         if len(self._results) < len(self._units):
             progress = pb.Progress(done=len(self._results), total=len(self._units))
