@@ -8,8 +8,10 @@ import asyncio
 from collections.abc import Iterator
 
 from passwire_protos import manifests, pb
+from passwire_protos.blobs import digest_of
 from passwire_protos.faults import Code, Fault
 from passwire_server.runs.division import batches, buckets
+from passwire_server.runs.groups import Group, assemble, read_group, side_by_side
 from passwire_server.runs.task import Publish, Task
 from passwire_server.store.shelf import Kind
 
@@ -163,7 +165,7 @@ class _SplitRun:
             progress = pb.Progress(done=len(self._results), total=len(self._units))
             self._publish(pb.RunResponse(progress=progress))
 
-    async def _merged_events(self, results: list[pb.GroupResult]) -> pb.RunResponse | None:
+    async def _merged_events(self, results: list[Group]) -> pb.RunResponse | None:
         keys = {result.events_key for result in results}
         if len(keys) > 1:
             return None
@@ -174,28 +176,14 @@ class _SplitRun:
             events = pb.RunResponse.FromString(*stored.values())
         changed = 0
         for flags in {result.changed for result in results}:
-            changed |= int.from_bytes(flags)
+            changed |= flags
         ends = _ends(events)
         for end, flag in zip(ends, changed.to_bytes(len(ends)), strict=True):
             end.changed = bool(flag)
         return events
 
-    def _assemble(self, results: list[pb.GroupResult]) -> pb.Module | None:
-        whole = self._task.module
-        original = manifests.function_order(whole)
-        places = [place for result in results for place in result.places]
-        made = [place.function for place in places if place.function != place.origin]
-        # In the whole module, the engine would have renamed a kernel whose name was taken.
-        if len({*made, *original}) < len(made) + len(original):
-            return None
-        small = len(places) - len(made) <= manifests.MOST_FUNCTIONS_IN_A_SMALL_MAP
-        if small and len({place.moves for place in places}) > 1:
-            return None
-        parts = [part for result in results for part in result.module.parts]
-        return manifests.grouped(parts, whole.shell, manifests.order_from_places(places, original))
-
-    async def _link(self, results: list[pb.GroupResult]) -> pb.Module | None:
-        objects = pb.Module(parts=[part for result in results for part in result.module.parts])
+    async def _link(self, results: list[Group]) -> pb.Module | None:
+        objects = side_by_side(results)
         try:
             return (await self._task.execute(lambda _: None, objects, link=True)).result
         except Fault as fault:

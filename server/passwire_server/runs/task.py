@@ -9,6 +9,7 @@ from typing import Any
 
 from passwire_protos import manifests, pb
 from passwire_protos.blobs import digest_of
+from passwire_protos.faults import Code, Fault
 from passwire_protos.passinfo import DEFAULT_OPT_LEVEL
 from passwire_server.access import Caller
 from passwire_server.runs.planner import Plan
@@ -108,4 +109,20 @@ class Task:
                 job.plan.CopyFrom(self.plan.root)
         self.tally.jobs += 1
         link = JobLink(self.caller.name, self.blobs, publish, self.ask)
-        return await self.executor.execute(self.catalog.engine, job, link)
+        try:
+            return await self.executor.execute(self.catalog.engine, job, link)
+        except Fault as fault:
+            suspect = fault.failure.code == Code.CRASHED and not (job.link or job.share)
+            if suspect and self.catalog.examiner:
+                await self._examine(job.request)
+            raise
+
+    async def _examine(self, request: pb.RunRequest) -> None:
+        """Raise a better fault if the module itself is to blame for a crash."""
+        job = pb.Job(request=request, plan=pb.Step(name=self.catalog.examiner))
+        link = JobLink(self.caller.name, self.blobs, publish=lambda _: None)
+        try:
+            await self.executor.execute(self.catalog.engine, job, link)
+        except Fault as fault:
+            if fault.failure.code == Code.INVALID_MODULE:
+                raise
