@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 import re
 from typing import Any
 
@@ -11,27 +12,31 @@ from passwire_protos.faults import Code, Fault
 from passwire_protos.pipeline import NAME_PATTERN, Node
 
 _GRAMMAR = rf"""
-members: (node ("," node)* ","?)?
+members: (node (("," | _NEXT_LINE) node)* ","?)?
 node: name [arguments] ["(" members ")"]
-arguments: "{{" (argument ","?)* "}}"
-argument: name "=" value
+arguments: "{{" (argument ("," | _NEXT_LINE)?)* "}}"
+argument: key "=" value
+key: NAME -> bare_name
 ?value: word | string | array | object
-array: "[" (value ("," value)*)? "]"
-object: "{{" (entry ("," entry)*)? "}}"
+array: "[" (value ("," value)* ","?)? "]"
+object: "{{" (entry ("," entry)* ","?)? "}}"
 entry: name ":" value
 ?name: NAME -> bare_name | string
 word: WORD
 string: STRING
 
 NAME: /{NAME_PATTERN}/
-WORD: /[^\s,=\[\]{{}}()"#]+/
-STRING: /"(?:[^"\\]|\\.)*"/
-%ignore /[\s\ufeff]+/
-%ignore /#[^\n]*/
+WORD: /[^\s\ufeff,=\[\]{{}}()"'\u2018\u2019\u201c\u201d#]+/
+STRING: /"(?:[^"\\]|\\.)*"|'[^'\r\n]*'/
+_NEXT_LINE.2: /[\r\n](?=[^\S\r\n]*[A-Za-z_"'])/
+%ignore /[^\S\r\n]+|[\r\n\ufeff]/
+%ignore /#[^\r\n]*/
 """
 _NUMBER = re.compile(r"-?(0|[1-9]\d{0,99})(\.\d+)?([eE][+-]?\d+)?", re.ASCII)
 _KEYWORDS = {"true": True, "True": True, "false": False, "False": False, "null": None, "None": None}
-_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*"?|#[^\n]*|([\[({])|([\])}])', re.DOTALL)
+_STRING_OR_BRACKET = re.compile(
+    r"""'[^'\r\n]*'|"(?:[^"\\]|\\.)*"?|#[^\r\n]*|([\[({])|([\])}])""", re.DOTALL
+)
 
 
 @lark.v_args(inline=True)
@@ -62,11 +67,15 @@ class _ToNodes(lark.Transformer[lark.Token, tuple[Node, ...]]):
         return str(token)
 
     def word(self, token: lark.Token) -> Any:
-        return json.loads(token) if _NUMBER.fullmatch(token) else _KEYWORDS.get(token, str(token))
+        if not _NUMBER.fullmatch(token):
+            return _KEYWORDS.get(token, str(token))
+        if math.isinf(number := json.loads(token)):
+            raise Fault(Code.INVALID_PIPELINE, f"the number {token[:40]} is out of range")
+        return number
 
     def string(self, token: lark.Token) -> str:
         try:
-            text: str = json.loads(token)
+            text: str = token[1:-1] if token.startswith("'") else json.loads(token)
             text.encode()
         except ValueError as error:
             message = f"bad string at line {token.line}, column {token.column}: {error}"
@@ -85,7 +94,7 @@ def _parser() -> lark.Lark:
 def nesting_of(text: str) -> int:
     depth = deepest = 0
     for match in _STRING_OR_BRACKET.finditer(text):
-        depth += bool(match[1]) - bool(match[2])
+        depth = max(0, depth + bool(match[1]) - bool(match[2]))
         deepest = max(deepest, depth)
     return deepest
 

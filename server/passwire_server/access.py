@@ -59,6 +59,11 @@ class Access:
         current_call().caller = matches[0].name
         return matches[0]
 
+    def knows(self, caller: Caller) -> bool:
+        """False once the caller's token is revoked."""
+        self._follow_file()
+        return any(known == caller for _, known in (self._own, *self._named))
+
     def _follow_file(self) -> None:
         if (now := time.monotonic()) - self._read_at > _REREAD_SECONDS:
             self._read_at = now

@@ -50,6 +50,7 @@ async def _serve(settings: Settings) -> None:
         stack.push_async_callback(stop_fronts)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         http_port = await http_front.start(settings.host, settings.http_port)
+        service.recent.http_port = http_port
         grpc_port = await grpc_front.start(f"{host}:{settings.grpc_port}", settings.tls_files)
         # A broken plugin should stop the server now, not fail its first user.
         await service.start()

@@ -178,6 +178,7 @@ class Service:
         shelf = self._shelf(caller)
         if request.clear:
             await shelf.clear()
+            self.recent.forget(caller.tenant)
         entries, size = await shelf.measure()
         return pb.CacheReport(
             entries=entries,

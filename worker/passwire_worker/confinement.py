@@ -8,12 +8,14 @@ import signal
 import site
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from passwire_worker.setup import Setup
 
 _PR_SET_PDEATHSIG = 1
 _LANDLOCK_ABI_WITH_TRUNCATE = 3
+_MOST_OPEN_FILES = 1024
 
 _SYSTEM_PATHS = (
     *("/usr", "/lib", "/lib64", "/bin", "/etc/ld.so.cache", "/etc/localtime", "/dev/urandom"),
@@ -24,7 +26,7 @@ _SYSTEM_PATHS = (
 _SYSTEM_CALLS = """
     access arch_prctl brk chdir clock_getres clock_gettime clock_nanosleep close close_range dup
     dup2 dup3 epoll_create1 epoll_ctl epoll_pwait epoll_wait eventfd2 execve exit exit_group
-    faccessat faccessat2 fadvise64 fallocate fchdir fdatasync fstat fstatfs fsync ftruncate futex
+    faccessat faccessat2 fadvise64 fchdir fdatasync fstat fstatfs fsync ftruncate futex
     getcpu getcwd getdents64 getegid geteuid getgid getpid getppid getrandom getrlimit getrusage
     gettid gettimeofday getuid lseek lstat madvise membarrier memfd_create mkdir mkdirat mmap
     mprotect mremap munmap nanosleep newfstatat open openat pipe pipe2 poll ppoll pread64 pselect6
@@ -33,7 +35,8 @@ _SYSTEM_CALLS = """
     set_robust_list set_tid_address sigaltstack stat statx sysinfo time times umask uname unlink
     unlinkat vfork wait4 waitid write writev
 """.split()  # noqa: SIM905
-_CLONE_NAMESPACE_FLAGS = 0x7E020000
+# New namespaces, and CLONE_PARENT, whose children nobody would reap.
+_REFUSED_CLONE_FLAGS = 0x7E020000 | 0x8000
 _HARMLESS_FCNTLS = (0, 1, 2, 3, 4, 1030)  # Duplicating and flags. F_SETOWN would send signals.
 _HARMLESS_IOCTLS = (0x5401, 0x5421, 0x5450, 0x5451)  # TCGETS, FIONBIO, FIONCLEX, FIOCLEX
 
@@ -48,7 +51,7 @@ def obstacle() -> str:
 
         if landlock.landlock_abi_version() < _LANDLOCK_ABI_WITH_TRUNCATE:
             return "confinement needs the Landlock of Linux 6.2 or later"
-    except (OSError, RuntimeError, ImportError) as error:
+    except Exception as error:
         return f"confinement needs Landlock and libseccomp: {error}"
     return ""
 
@@ -65,12 +68,12 @@ def check_secrets_are_hidden(setup: Setup) -> None:
 
 def enter(setup: Setup, scratch: Path, *, confine: bool) -> None:
     """Call in a new worker, before it starts a thread: Landlock binds only the calling one."""
-    os.setpgid(0, 0)
     scratch.mkdir(mode=0o700, parents=True)
     os.chdir(scratch)
     os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)
     for limit, wanted in (
         (resource.RLIMIT_CORE, 0),
+        (resource.RLIMIT_NOFILE, _MOST_OPEN_FILES),
         (resource.RLIMIT_DATA, setup.max_memory_bytes),
         (resource.RLIMIT_FSIZE, setup.max_file_bytes),
     ):
@@ -79,6 +82,9 @@ def enter(setup: Setup, scratch: Path, *, confine: bool) -> None:
         resource.setrlimit(limit, (value, value))
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        # When the machine runs out of memory, a job should go and not the server.
+        with suppress(OSError):
+            Path("/proc/self/oom_score_adj").write_text("1000")
     if confine:
         _restrict_files(setup, scratch)
         _restrict_system_calls()
@@ -112,7 +118,9 @@ def _restrict_system_calls() -> None:
     calls = SyscallFilter(ERRNO(errno.ENOSYS))
     for name in _SYSTEM_CALLS:
         calls.add_rule(ALLOW, name)
-    calls.add_rule(ALLOW, "clone", Arg(0, MASKED_EQ, _CLONE_NAMESPACE_FLAGS, 0))
+    # It would fill a disk faster than the server looks. Callers fall back on writing.
+    calls.add_rule(ERRNO(errno.EOPNOTSUPP), "fallocate")
+    calls.add_rule(ALLOW, "clone", Arg(0, MASKED_EQ, _REFUSED_CLONE_FLAGS, 0))
     for name in ("kill", "tgkill"):  # abort() signals its own process.
         calls.add_rule(ALLOW, name, Arg(0, EQ, os.getpid()))
     calls.add_rule(ALLOW, "prlimit64", Arg(0, EQ, 0), Arg(2, EQ, 0))  # Reading its own limits.

@@ -25,3 +25,4 @@ class Setup:
     """Workers must not be able to read these."""
     max_memory_bytes: int
     max_file_bytes: int
+    """A backstop. The server watches the sum of a worker's files, and names that limit."""

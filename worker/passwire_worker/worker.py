@@ -4,8 +4,11 @@ import json
 import os
 import resource
 import sys
+import tempfile
 import threading
 import traceback
+from contextlib import suppress
+from typing import Any
 
 from passwire_protos import pb
 from passwire_protos.blobs import Contents, unpack
@@ -21,8 +24,10 @@ WORKER_FDS = 4
 STACK_BYTES = 512 << 20
 """Engines recurse over the IR. The usual 8 MB ends at about 660 nested loops."""
 
+# An engine's message can hold a whole module.
+_LONGEST_MESSAGE = 1 << 20
 _WORN_AFTER_JOBS = 2000
-_WORN_AFTER_KILOBYTES = 2 << 20 if sys.platform == "linux" else 2 << 30
+_WORN_AFTER_KILOBYTES = 1 << 20 if sys.platform == "linux" else 1 << 30
 
 
 def serve_jobs(engine: Engine, fds: list[int]) -> None:
@@ -32,11 +37,11 @@ def serve_jobs(engine: Engine, fds: list[int]) -> None:
     threading.stack_size(STACK_BYTES)
     thread = threading.Thread(target=_serve, args=(engine, Channel(channel_fd), journal_fd))
     thread.start()
-    threading.stack_size(0)
     thread.join()
 
 
 def _serve(engine: Engine, channel: Channel, journal_fd: int) -> None:
+    threading.stack_size(0)  # Here, before a job can start a thread of its own.
     for _ in range(_WORN_AFTER_JOBS - 1):
         _serve_one(engine, channel, journal_fd, last=False)
     _serve_one(engine, channel, journal_fd, last=True)
@@ -54,7 +59,8 @@ def _serve_one(engine: Engine, channel: Channel, journal_fd: int, last: bool) ->
     outcome = _outcome_of(engine, job)
     journal.record_output()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    outcome.worn = last or peak > _WORN_AFTER_KILOBYTES
+    # Files that one job leaves could change the next one's result.
+    outcome.worn = last or peak > _WORN_AFTER_KILOBYTES or bool(os.listdir(tempfile.gettempdir()))
     channel.send(pb.FromWorker(outcome=outcome))
 
 
@@ -62,7 +68,7 @@ def _outcome_of(engine: Engine, job: Job) -> pb.Outcome:
     try:
         if job.spec.HasField("query"):
             query = job.spec.query
-            answer = engine.query(query.name, json.loads(query.arguments or "{}"))
+            answer = engine.query(query.name, _arguments_of(query))
             return pb.Outcome(answer=json.dumps(answer))
         outcome = engine.run(job)
     except Exception as error:
@@ -71,14 +77,22 @@ def _outcome_of(engine: Engine, job: Job) -> pb.Outcome:
     return pb.Outcome() if job.stopped else outcome
 
 
+def _arguments_of(query: pb.QueryRequest) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(arguments := json.loads(query.arguments or "{}"), dict):
+            return arguments
+    raise Fault(Code.INVALID_REQUEST, "a query's arguments must be a JSON object")
+
+
 def _failure_of(error: Exception) -> pb.Failure:
     if isinstance(error, Fault):
         return error.failure
-    backtrace = printable("".join(traceback.format_exception(error, limit=-50)))
+    backtrace = printable("".join(traceback.format_exception(error, limit=-50)))[:_LONGEST_MESSAGE]
     kind = type(error).__name__
     if isinstance(error, MemoryError) or "std::bad_alloc" in str(error):
         message = "the job needs more memory than the limit max_worker_memory_bytes allows"
         return Fault(Code.TOO_LARGE, message, backtrace=backtrace).failure
     # str() of a KeyError would add quotes.
     message = str(error.args[0]) if len(error.args) == 1 else str(error)
+    message = message[:_LONGEST_MESSAGE]
     return Fault(Code.PASS_FAILED, message, kind=kind, backtrace=backtrace).failure

@@ -4,10 +4,10 @@ It never sees a request, so every worker starts from the same clean state.
 """
 
 import contextlib
+import errno
 import gc
 import importlib
 import os
-import shutil
 import signal
 import socket
 import sys
@@ -21,6 +21,7 @@ from passwire_protos.framing import frame
 from passwire_worker import confinement, plugin
 from passwire_worker.engine import Engine
 from passwire_worker.fingerprint import fingerprint, versions_of
+from passwire_worker.scratch import remove_folder
 from passwire_worker.setup import COMMAND, FORK, Setup
 from passwire_worker.worker import WORKER_FDS, serve_jobs
 
@@ -45,11 +46,11 @@ def main(setup: Setup) -> None:
                 return
             letter, pid = COMMAND.unpack(command)
             if letter == FORK:
-                if not (answer := os.fork()):
+                if not (answer := _fork()):
                     control.close()
                     _become_worker(engine, setup, fds, confine=not catalog.unconfined)
-                os.setpgid(answer, answer)
-                workers.add(answer)
+                if answer > 0:
+                    workers.add(answer)
                 for fd in fds:
                     os.close(fd)
             else:
@@ -61,7 +62,7 @@ def main(setup: Setup) -> None:
     finally:
         for pid in workers:
             _reap(pid, setup)
-        shutil.rmtree(setup.scratch_root, ignore_errors=True)
+        remove_folder(Path(setup.scratch_root))
 
 
 def _load(setup: Setup) -> tuple[Engine, pb.Catalog]:
@@ -77,6 +78,18 @@ def _load(setup: Setup) -> tuple[Engine, pb.Catalog]:
     if not catalog.unconfined:
         confinement.check_secrets_are_hidden(setup)
     return engine, catalog
+
+
+def _fork() -> int:
+    """A failure is a negated errno: ending this process would end the other workers' jobs."""
+    try:
+        pid = os.fork()
+    except OSError as error:
+        return -(error.errno or errno.EAGAIN)
+    # Both sides set the group, so it exists whichever runs first.
+    with contextlib.suppress(OSError):
+        os.setpgid(pid, pid)
+    return pid
 
 
 def _scratch(pid: int, setup: Setup) -> Path:
@@ -100,5 +113,5 @@ def _reap(pid: int, setup: Setup) -> int:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, signal.SIGKILL)
     _, status = os.waitpid(pid, 0)
-    shutil.rmtree(_scratch(pid, setup), ignore_errors=True)
+    remove_folder(_scratch(pid, setup))
     return os.waitstatus_to_exitcode(status)

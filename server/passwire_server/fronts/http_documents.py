@@ -96,10 +96,11 @@ class RunDocument(BaseModel):
     cached: bool
     trace: list[SpanDocument]
     messages: list[dict[str, Any]] = Field(description="Output, diagnostics and remarks, in order.")
+    page: str = Field(description="The path of the run's page on this server.")
 
 
 class Problem(BaseModel):
-    """RFC 9457. A run that failed adds `pass`, `kind`, `diagnostics`, `trace` and `messages`."""
+    """RFC 9457. A failed run adds `pass`, `kind`, `diagnostics`, `trace`, `messages`, `page`."""
 
     type: str
     title: str

@@ -44,6 +44,7 @@ class Record:
         return {
             "trace": [span.to_json() for span in self._folder.spans],
             "messages": self._messages,
+            "page": self.last.page.path,
         }
 
 

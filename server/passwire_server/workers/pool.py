@@ -6,18 +6,25 @@ from collections.abc import Coroutine
 from typing import Any
 
 from passwire_protos import pb
-from passwire_protos.faults import Code, Fault
+from passwire_protos.faults import Code, Fault, stopping
 from passwire_server.settings import Settings
+from passwire_server.telemetry.metrics import WORKER_DEATHS
 from passwire_server.workers.environments import EngineKind
 from passwire_server.workers.executor import JobLink
-from passwire_server.workers.worker import Worker
+from passwire_server.workers.worker import Worker, WorkerDied
 from passwire_server.workers.zygote import Zygote
+
+_IDLE_PER_WORKER = 4
 
 log = logging.getLogger(__name__)
 
 
 class Pool:
-    """It forks as many workers as it is asked for at once. The gate in front bounds that."""
+    """It forks as many workers as it is asked for at once. The gate in front bounds that.
+
+    A worker serves one caller all its life. Engines trust their input, so a crafted module
+    could otherwise read what an earlier job left in memory, or tamper with a later one.
+    """
 
     def __init__(self, kind: EngineKind, settings: Settings) -> None:
         self._kind = kind
@@ -45,16 +52,27 @@ class Pool:
         return (self._zygote or await self._live_zygote()).catalog
 
     async def execute(self, job: pb.Job, link: JobLink) -> pb.Outcome:
-        worker = await self._take()
+        worker = await self._take(link.caller)
         reusable = False
         try:
             outcome = await worker.execute(job, link)
             # Decided from the catalog: a worker that ran a client's code could say anything.
             reusable = not (outcome.worn or job.runs_client_code)
             return outcome
+        except WorkerDied as death:
+            self._note_death("killed" if death.killed_from_outside else "crashed", str(death))
+            raise
+        except Fault as fault:
+            self._note_death("stalled" if fault.failure.code == Code.STALLED else "limit")
+            raise
+        except asyncio.CancelledError:
+            self._note_death("cancelled")
+            raise
         finally:
-            if reusable and len(self._idle) < self._settings.workers:
+            if reusable and not self._closed:
                 self._idle.append(worker)
+                if len(self._idle) > self._settings.workers * _IDLE_PER_WORKER:
+                    self._retire(self._idle.pop(0))
             else:
                 self._retire(worker)
 
@@ -76,6 +94,7 @@ class Pool:
 
     async def _start(self) -> Zygote:
         if self._zygote:
+            log.warning("the %s engine's process has died, and starts again", self._kind.name)
             await asyncio.to_thread(self._zygote.close)
         try:
             self._zygote = await asyncio.to_thread(Zygote, self._kind, self._settings)
@@ -88,33 +107,48 @@ class Pool:
         self._in_background(self._top_up())
         return self._zygote
 
-    async def _take(self) -> Worker:
+    async def _take(self, caller: str) -> Worker:
         while True:
-            if not self._idle:
+            worker = self._idle_worker_of(caller) or self._idle_worker_of(None)
+            if worker is None:
                 # Shielded, so that a cancelled job can't lose track of a process.
                 await asyncio.shield(self._in_background(self._add_worker()))
-            elif (worker := self._idle.pop()).alive:
+                continue
+            self._idle.remove(worker)
+            if worker.alive:
                 return worker
-            else:
-                self._retire(worker)
+            self._note_death("killed")
+            self._retire(worker)
+
+    def _idle_worker_of(self, caller: str | None) -> Worker | None:
+        return next((worker for worker in reversed(self._idle) if worker.caller == caller), None)
 
     async def _add_worker(self) -> None:
         if self._closed:
-            raise Fault(Code.UNAVAILABLE, "the server is stopping", retry_after_seconds=1)
+            raise stopping()
         self._count += 1
         try:
             zygote = await self._live_zygote()
-            self._idle.append(await Worker.fork(zygote, self._settings.max_event_bytes))
+            worker = await Worker.fork(zygote, self._settings)
         except BaseException as error:
             self._count -= 1
             if not isinstance(error, OSError):
                 raise
             message = f"the server could not start a worker: {error}"
             raise Fault(Code.UNAVAILABLE, message, retry_after_seconds=0.5) from None
+        if self._closed:
+            self._retire(worker)
+        else:
+            self._idle.append(worker)
 
     async def _top_up(self) -> None:
         while self._count < self._settings.workers and not self._closed:
             await self._add_worker()
+
+    def _note_death(self, cause: str, warning: str = "") -> None:
+        WORKER_DEATHS.labels(self._kind.name, cause).inc()
+        if warning:
+            log.warning(warning, extra={"fields": {"engine": self._kind.name}})
 
     def _retire(self, worker: Worker) -> None:
         async def replace() -> None:

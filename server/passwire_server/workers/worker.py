@@ -14,10 +14,13 @@ from google.protobuf.message import DecodeError
 from passwire_protos import manifests, pb
 from passwire_protos.faults import Code, Fault
 from passwire_protos.framing import Deframer, frame
+from passwire_server.settings import Limits
 from passwire_server.workers.executor import JobLink
+from passwire_server.workers.footprint import limit_passed
 from passwire_server.workers.zygote import Zygote, describe_exit
 
-_JOURNAL_POLL_SECONDS = 0.05
+_WATCH_SECONDS = 0.05
+_WATCHES_PER_FOOTPRINT = 4
 _LAST_OUTPUT_BYTES = 64 << 10
 
 
@@ -41,51 +44,60 @@ class Worker:
         pid: int,
         streams: tuple[asyncio.StreamReader, asyncio.StreamWriter],
         files: list[IO[bytes]],
-        max_event_bytes: int,
+        limits: Limits,
     ) -> None:
+        self.caller: str | None = None
+        """Whose jobs it has run."""
         self._zygote = zygote
         self._pid = pid
         self._reader, self._writer = streams
         self._files = files
         self._journal, self._stdout, self._stderr = (file.fileno() for file in files)
-        self._max_event_bytes = max_event_bytes
+        self._limits = limits
         self._frames = Deframer()
         self._journal_read = 0
-        self._poll: asyncio.TimerHandle | None = None
+        self._received_bytes = 0
+        self._watch: asyncio.Task[None] | asyncio.TimerHandle | None = None
+        self._overrun: Fault | None = None
         self._reaped: asyncio.Future[int] | None = None
 
     @classmethod
-    async def fork(cls, zygote: Zygote, max_event_bytes: int) -> "Worker":
+    async def fork(cls, zygote: Zygote, limits: Limits) -> "Worker":
         ours, theirs = socket.socketpair()
         files = [_append_only_file() for _ in range(3)]
         with theirs:
             fds = [theirs.fileno(), *(file.fileno() for file in files)]
             pid = await asyncio.to_thread(zygote.fork, fds)
         streams = await asyncio.open_unix_connection(sock=ours, limit=1 << 20)
-        return cls(zygote, pid, streams, files, max_event_bytes)
+        return cls(zygote, pid, streams, files, limits)
 
     @property
     def alive(self) -> bool:
-        return not (self._reader.at_eof() or self._writer.is_closing())
+        return not (self._reaped or self._reader.at_eof() or self._writer.is_closing())
 
     async def execute(self, job: pb.Job, link: JobLink) -> pb.Outcome:
         """After any exception, the worker must be retired."""
-        self._poll_journal(link, first=True)
+        self.caller, self._received_bytes = link.caller, 0
+        loop = asyncio.get_running_loop()
+
+        def start_watching() -> None:
+            self._watch = loop.create_task(self._keep_watch(link))
+
+        # Most jobs end before this, and a timer costs less than a task.
+        self._watch = loop.call_later(_WATCH_SECONDS, start_watching)
         try:
             await self._send_job(job, link)
             outcome = await self._converse(link)
         except (ConnectionError, DecodeError):
             exit_code = await asyncio.shield(self.kill())
-            self._check_event_bytes()
             self._publish_last_words(link)
-            raise WorkerDied(exit_code) from None
+            raise self._overrun or WorkerDied(exit_code) from None
         except asyncio.CancelledError:
             with suppress(Fault):
                 self._publish_last_words(link)
             raise
         finally:
-            if self._poll:
-                self._poll.cancel()
+            self._watch.cancel()
         os.ftruncate(self._journal, 0)
         self._journal_read = 0
         return outcome
@@ -133,35 +145,40 @@ class Worker:
         while (body := self._frames.take()) is None:
             if not (data := await self._reader.read(1 << 20)):
                 raise ConnectionError
+            self._received_bytes += len(data)
+            if self._received_bytes > self._limits.max_output_bytes:
+                raise self._past("max_output_bytes")
             self._frames.feed(data)
         return pb.FromWorker.FromString(body)
 
-    def _poll_journal(self, link: JobLink, first: bool = False) -> None:
-        loop = asyncio.get_running_loop()
-        self._poll = loop.call_later(_JOURNAL_POLL_SECONDS, self._poll_journal, link)
-        if not first:
-            try:
-                self._publish_journal(link)
-            except Fault:
-                self.kill()
+    async def _keep_watch(self, link: JobLink) -> None:
+        scratch = self._zygote.scratch_of(self._pid)
+        try:
+            while True:
+                for _ in range(_WATCHES_PER_FOOTPRINT):
+                    self._publish_journal(link)
+                    await asyncio.sleep(_WATCH_SECONDS)
+                if name := await asyncio.to_thread(limit_passed, self._pid, scratch, self._limits):
+                    raise self._past(name)
+        except Fault as fault:
+            self._overrun = fault
+            self.kill()
 
-    def _check_event_bytes(self) -> int:
-        sizes = [os.fstat(fd).st_size for fd in (self._journal, self._stdout, self._stderr)]
-        if max(sizes) > self._max_event_bytes:
-            limit = f"max_event_bytes ({self._max_event_bytes})"
-            raise Fault(Code.TOO_LARGE, f"the job's events and output passed the limit {limit}")
-        return sizes[0]
+    def _past(self, name: str) -> Fault:
+        limit = getattr(self._limits, name)
+        return Fault(Code.TOO_LARGE, f"the job passed the limit {name} ({limit})")
 
     def _publish_journal(self, link: JobLink) -> None:
-        if (unread := self._check_event_bytes() - self._journal_read) <= 0:
-            return
-        data = os.pread(self._journal, unread, self._journal_read)
-        try:
-            response = pb.RunResponse.FromString(data)
-        except DecodeError:
-            return  # The worker is in the middle of a write.
-        self._journal_read += len(data)
-        link.publish(pb.RunResponse(events=response.events))
+        recorded, *printed = (os.fstat(file.fileno()).st_size for file in self._files)
+        limit = self._limits.max_event_bytes
+        if self._journal_read < recorded <= limit:
+            data = os.pread(self._journal, recorded - self._journal_read, self._journal_read)
+            with suppress(DecodeError):  # The worker is in the middle of a write.
+                events = pb.RunResponse.FromString(data).events
+                self._journal_read += len(data)
+                link.publish(pb.RunResponse(events=events))
+        if max(recorded, *printed) > limit:
+            raise self._past("max_event_bytes")
 
     def _publish_last_words(self, link: JobLink) -> None:
         self._publish_journal(link)

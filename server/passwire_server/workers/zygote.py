@@ -19,6 +19,7 @@ from passwire_protos.faults import Code, Fault, unknown
 from passwire_protos.framing import Deframer
 from passwire_server.settings import Settings
 from passwire_server.workers.environments import DEFAULT_ENGINE, ENGINES, EngineKind
+from passwire_server.workers.scratch_root import ScratchRoot
 from passwire_worker.fingerprint import ENGINE_VARIABLE_PREFIXES
 from passwire_worker.setup import COMMAND, FORK, REAP, Setup
 
@@ -43,9 +44,12 @@ class Zygote:
             message = f"the {kind.name} engine is not installed. {kind.fix}"
             raise Fault(Code.ENGINE_UNAVAILABLE, message)
         self._lock = threading.Lock()
+        self._workers: set[int] = set()
+        plugins = dict(_plugins_of(kind, settings.plugin))
+        self._scratch = ScratchRoot()
         self._control, theirs = socket.socketpair()
         with theirs, tempfile.TemporaryFile() as output:
-            setup = _setup(kind, settings, theirs.fileno(), own=interpreter == sys.executable)
+            setup = _setup(kind, settings, plugins, theirs.fileno(), self._scratch.path)
             boot = Path(setup.package_roots["passwire_worker"], "passwire_worker", "boot.py")
             self._process = subprocess.Popen(
                 [interpreter, "-P", "-s", "-u", boot, json.dumps(dataclasses.asdict(setup))],
@@ -58,6 +62,8 @@ class Zygote:
                 start_new_session=True,
             )
             theirs.close()
+            self._undertaker = threading.Thread(target=self._clean_up_at_exit, daemon=True)
+            self._undertaker.start()
             try:
                 self.catalog = self._await_catalog()
             except (Fault, OSError) as error:
@@ -68,25 +74,39 @@ class Zygote:
 
     @property
     def alive(self) -> bool:
-        return self._process.poll() is None
+        return self._process.returncode is None
+
+    def scratch_of(self, pid: int) -> Path:
+        return self._scratch.path / str(pid)
 
     def fork(self, fds: Sequence[int]) -> int:
-        return self._command(FORK, 0, fds)
+        if (pid := self._command(FORK, 0, fds)) < 0:
+            raise OSError(-pid, os.strerror(-pid))
+        self._workers.add(pid)
+        return pid
 
     def reap(self, pid: int) -> int:
         """Kill a worker if it still runs, and return its exit code."""
         with suppress(OSError):
-            return self._command(REAP, pid, ())
+            exit_code = self._command(REAP, pid, ())
+            self._workers.discard(pid)
+            return exit_code
         return -signal.SIGKILL  # Workers die with their zygote.
 
     def close(self) -> None:
         with self._lock:
             self._control.close()
-        try:
-            self._process.wait(5)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+        self._undertaker.join(5)
+        self._process.kill()
+        self._undertaker.join()
+
+    def _clean_up_at_exit(self) -> None:
+        """If it was killed, the programs that its workers started and their files remain."""
+        if self._process.wait():
+            for pid in list(self._workers):
+                with suppress(OSError):
+                    os.killpg(pid, signal.SIGKILL)
+        self._scratch.remove()
 
     def _command(self, letter: bytes, pid: int, fds: Sequence[int]) -> int:
         with self._lock:
@@ -108,7 +128,8 @@ class Zygote:
 def describe_exit(code: int) -> str:
     if code >= 0:
         return f"exit code {code}"
-    return f"{signal.Signals(-code).name}, {str(signal.strsignal(-code)).lower()}"
+    name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
+    return f"{name}, {str(signal.strsignal(-code)).lower()}"
 
 
 def _startup_fault(kind: EngineKind, setup: Setup, error: Exception, printed: list[str]) -> Fault:
@@ -127,8 +148,10 @@ def _environment() -> dict[str, str]:
     }
 
 
-def _setup(kind: EngineKind, settings: Settings, control_fd: int, own: bool) -> Setup:
-    plugins = dict(_plugins_of(kind, settings.plugin))
+def _setup(
+    kind: EngineKind, settings: Settings, plugins: dict[str, str], control_fd: int, scratch: Path
+) -> Setup:
+    own = kind.interpreter(settings.data_dir) == sys.executable
     roots = {name: _root_of(name) for name in _PACKAGES}
     roots |= {module.partition(".")[0]: root for module, root in plugins.items() if root}
     return Setup(
@@ -139,10 +162,10 @@ def _setup(kind: EngineKind, settings: Settings, control_fd: int, own: bool) -> 
         search_path=[*filter(None, plugins.values()), *(sys.path if own else ())],
         plugins=list(plugins),
         allowed=settings.allow,
-        scratch_root=tempfile.mkdtemp(prefix="passwire-scratch-"),
-        secret_paths=[str(settings.data_dir.absolute())],
+        scratch_root=str(scratch),
+        secret_paths=[str(path) for path in settings.secret_paths],
         max_memory_bytes=settings.max_worker_memory_bytes,
-        max_file_bytes=settings.max_module_bytes,
+        max_file_bytes=2 * settings.max_scratch_bytes,
     )
 
 
