@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iprotos protos/passwire_protos/v1/*.proto
 
-.PHONY: setup engines demo test test-cluster soak lint protos bench
+.PHONY: setup engines demo test test-cluster test-install soak lint protos bench
 
 setup: $(READY)
 
@@ -24,6 +24,9 @@ test: engines
 
 test-cluster: $(READY)
 	$(BIN)/pytest -o addopts= tests/cluster
+
+test-install: engines
+	$(BIN)/pytest -o addopts= tests/install
 
 soak: $(READY)
 	$(BIN)/pytest -o addopts= -s tests/soak

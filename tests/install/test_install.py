@@ -1,0 +1,116 @@
+"""Passwire as users install it: into clean environments, outside the checkout."""
+
+import os
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from tvm_tirx import ir
+
+import kernels
+from conftest import ROOT
+from oracle import assert_same, lowering
+
+pytestmark = pytest.mark.timeout(900)
+
+UV = (sys.executable, "-m", "uv")
+MODULE = kernels.library(6, 0)
+TVM_JOB = """
+import tvm
+from tvm import relax
+from passwire.tvm import PassContext
+
+builder = relax.BlockBuilder()
+x = relax.Var("x", relax.TensorType((4,), "float32"))
+with builder.function("main", [x]):
+    builder.emit_func_output(builder.emit(relax.op.add(x, x)))
+with PassContext() as context:
+    remote = relax.get_pipeline("zero")(builder.get())
+assert context.runs[0].trace[0].where == "server"
+tvm.ir.assert_structural_equal(remote, relax.get_pipeline("zero")(builder.get()))
+"""
+MLIR = "func.func @f(%x: i32) -> i32 { %z = arith.subi %x, %x : i32\n return %z : i32 }"
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    subprocess.run([*UV, "build", "--quiet", "--out-dir", folder, ROOT], check=True)
+    return next(folder.glob("*.whl"))
+
+
+class Environment:
+    def __init__(self, folder, requirement, *install_flags):
+        self.folder = folder
+        self._bin = folder / "env/bin"
+        subprocess.run([*UV, "venv", "-q", "--python", sys.executable, folder / "env"], check=True)
+        install = [*UV, "pip", "install", "-q", "--python", self._bin / "python", *install_flags]
+        subprocess.run([*install, requirement], check=True, cwd=folder)
+        (folder / "m.json").write_text(ir.save_json(MODULE))
+        (folder / "m.mlir").write_text(MLIR)
+
+    def run(self, program, *arguments, **variables):
+        env = os.environ | {"PASSWIRE_DATA_DIR": str(self.folder / "data")} | variables
+        command = [self._bin / program, *arguments]
+        done = subprocess.run(command, cwd=self.folder, env=env, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def lower(self, **variables):
+        flags = ("-p", "tirx.pipeline", "-o", "out.json", "--report", "report.html")
+        self.run("passwire", "run", "m.json", *flags, **variables)
+        assert_same((self.folder / "out.json").read_text(), lowering()(MODULE))
+        assert "tirx.MakePackedAPI" in (self.folder / "report.html").read_text()
+
+    def lower_through_its_own_server(self, *flags):
+        command = [self._bin / "passwire", "serve", "--http-port=0", "--grpc-port=0", *flags]
+        env = os.environ | {"PASSWIRE_DATA_DIR": str(self.folder / "data")}
+        with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                urls = [word for word in server.stdout.readline().split() if "://" in word]
+                assert len(urls) == 2
+                for url in urls:
+                    self.lower(PASSWIRE_URL=url)
+            finally:
+                server.terminate()
+
+
+def test_the_wheel_holds_the_packages_and_nothing_else(wheel):
+    tops = {Path(name).parts[0] for name in zipfile.ZipFile(wheel).namelist()}
+    sources = {path.parent.name for path in ROOT.glob("*/passwire*/__init__.py")}
+    assert {top for top in tops if not top.endswith(".dist-info")} == sources
+
+
+@pytest.mark.parametrize("resolution", ["highest", "lowest-direct"])
+def test_the_main_job_with_the_newest_and_the_oldest_dependencies(wheel, tmp_path, resolution):
+    # Only what a command names counts as direct, so it names the project's own requirements.
+    extras = ("--extra", "tirx", "--extra", "cluster", "--extra", "otel")
+    flags = ("--resolution", resolution, "-r", ROOT / "pyproject.toml", *extras)
+    environment = Environment(tmp_path, str(wheel), *flags)
+    assert "equals that of the engine" in environment.run("python", ROOT / "examples/demo.py")
+    environment.run("passwire", "compile", "m.json", "-o", "m.so")
+    environment.lower_through_its_own_server("--store", (tmp_path / "shared").as_uri())
+
+
+def test_from_a_git_url(tmp_path):
+    Environment(tmp_path, f"passwire[tirx] @ git+{ROOT.as_uri()}").lower()
+
+
+def test_the_tvm_extra(wheel, tmp_path):
+    Environment(tmp_path, f"{wheel}[tvm]").run("python", "-c", TVM_JOB)
+
+
+def test_the_mlir_extra(wheel, tmp_path):
+    environment = Environment(tmp_path, f"{wheel}[mlir]")
+    assert "arith.constant 0" in environment.run("passwire", "run", "m.mlir", "-p", "canonicalize")
+
+
+def test_with_no_engine_a_remote_server_works_and_an_engine_can_be_added(wheel, tmp_path, server):
+    environment = Environment(tmp_path, str(wheel))
+    for url in server.urls.values():
+        environment.lower(PASSWIRE_URL=url, PASSWIRE_TOKEN=server.token)
+    assert "passwire engines add tirx" in environment.run("passwire", "engines")
+    environment.run("passwire", "engines", "add", "tirx")
+    environment.lower()
