@@ -1,5 +1,6 @@
 """Calling a context's instruments, in the engine's order and with its rules for errors."""
 
+import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -79,7 +80,7 @@ class Instruments:
 
 def _checked(items: Iterable[Any] | None) -> tuple[Any, ...]:
     checked = tuple(items or ())
-    for item in checked:
+    for item in itertools.filterfalse(_is_timer, checked):
         if isinstance(item, type) or not any(hasattr(item, name) for name in _HOOKS):
             raise InvalidInput(f"{item!r} is not an instrument: it is a class, or has no hook")
         if type(item).__name__ in ("PassInstrument", "Object"):
