@@ -6,6 +6,7 @@ No method raises for a fault of the disk or the file: what can't be read or writ
 import fcntl
 import logging
 import os
+import shutil
 import sqlite3
 import threading
 import time
@@ -27,10 +28,11 @@ CREATE INDEX by_use ON entries (used);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-# These pass with time. Any other error of SQLite's means that the file is of no more use.
+# These pass with time. After any other the file is of no more use: it is damaged, or its disk
+# has no room even to delete rows.
 _PASSING_ERRORS = (
     *(sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL),
-    *(sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN),
+    *(sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN),
 )
 _IN_RANGE = "key >= ?1 AND key < ?2"
 _SLACK_BYTES = 16 << 20
@@ -72,17 +74,15 @@ class Disk:
         ]
         with self._tolerating_faults():
             database = self._connect()
-            try:
-                self._insert(database, rows, [(now, key) for key in used])
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode != sqlite3.SQLITE_FULL:
-                    raise
-                # The disk is smaller than the cap. Old entries still give way to new ones.
-                self._shrink(database, _bytes_in(database)[0] // 2)
-                self._insert(database, rows, [])
+            limit = self._limit(database)
+            with database:
+                uses = [(now, key) for key in used]
+                database.executemany("UPDATE entries SET used = ? WHERE key = ?", uses)
+                database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?)", rows)
+                _evict(database, limit)
             in_use, free = _bytes_in(database)
-            self.crowded = in_use + _SLACK_BYTES > self._max_bytes
-            if in_use + free > self._max_bytes + _SLACK_BYTES:
+            self.crowded = in_use + _SLACK_BYTES > limit
+            if in_use + free > limit + _SLACK_BYTES:
                 _return_free_space(database)
 
     def newest(self, prefix: bytes, count: int) -> list[bytes]:
@@ -111,25 +111,11 @@ class Disk:
                 raise
             _return_free_space(database)
 
-    def _insert(
-        self,
-        database: sqlite3.Connection,
-        rows: list[tuple[bytes, float, int, bytes]],
-        uses: list[tuple[float, bytes]],
-    ) -> None:
-        with database:
-            database.executemany("UPDATE entries SET used = ? WHERE key = ?", uses)
-            database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?)", rows)
-            _evict(database, self._max_bytes)
-
-    def _shrink(self, database: sqlite3.Connection, size: int) -> None:
-        try:
-            with database:
-                _evict(database, size)
-            _return_free_space(database)
-        except sqlite3.OperationalError:
-            self._discard()
-            raise
+    def _limit(self, database: sqlite3.Connection) -> int:
+        """The cap, or less on a disk that is nearly full: evicting takes room too."""
+        total, _, free = shutil.disk_usage(self._path.parent)
+        reserve = min(2 * _SLACK_BYTES, total // 2)
+        return min(self._max_bytes, sum(_bytes_in(database)) + free - reserve)
 
     def _connect(self) -> sqlite3.Connection:
         """Follows the path, since the file may have been deleted or replaced."""
