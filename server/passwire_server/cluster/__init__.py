@@ -1,0 +1,1 @@
+"""Growing past one machine: a store that replicas share, and jobs on Dask workers."""

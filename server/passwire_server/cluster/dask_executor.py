@@ -1,0 +1,160 @@
+"""Executing jobs as Dask tasks. Whatever the cluster can't do, this server's own workers do."""
+
+import asyncio
+import dataclasses
+import logging
+import secrets
+from contextlib import suppress
+from typing import Any
+
+from distributed.comm.addressing import get_address_host_port
+
+from passwire_protos import manifests, pb
+from passwire_protos.faults import Code, Fault
+from passwire_server.cluster import node
+from passwire_server.cluster.metrics import DASK_JOBS, DASK_WAITING
+from passwire_server.cluster.roster import Crew, Roster
+from passwire_server.settings import Settings
+from passwire_server.workers.executor import JobLink
+from passwire_server.workers.gate import Gate
+from passwire_server.workers.local import LocalExecutor
+
+# A task's input passes whole through the memory of this server and of the scheduler.
+_MOST_TASK_BYTES = 8 << 20
+# One job runs while the next is on its way. More would queue in Dask, which knows no callers.
+_TASKS_PER_SLOT = 2
+_STOP_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class _Relay:
+    """Publishes each event once, though a job may start over on another machine."""
+
+    def __init__(self, link: JobLink) -> None:
+        self._link = link
+        self._published = 0
+        self._seen_here = 0
+        self.node = ""
+
+    def publish_from(self, start: int, response: pb.RunResponse) -> None:
+        if start <= self._published and (new := response.events[self._published - start :]):
+            self._published += len(new)
+            self._link.publish(pb.RunResponse(events=new))
+
+    def publish_local(self, response: pb.RunResponse) -> None:
+        self.publish_from(self._seen_here, response)
+        self._seen_here += len(response.events)
+
+
+class DaskExecutor:
+    def __init__(self, address: str, settings: Settings, local: LocalExecutor) -> None:
+        _check_address(address)
+        self.capacity = local.capacity
+        self._local = local
+        self._gate = Gate(self.capacity * _TASKS_PER_SLOT, settings.max_queue)
+        self._relays: dict[str, _Relay] = {}
+        self._roster = Roster(address, settings, local, self._follow_roster, self._take_report)
+        DASK_WAITING.set_function(lambda: self._gate.waiting)
+
+    async def execute(self, engine: str, job: pb.Job, link: JobLink) -> pb.Outcome:
+        if engine not in self._roster.crews or _belongs_here(job):
+            DASK_JOBS.labels("server").inc()
+            return await self._local.execute(engine, job, link)
+        relay = _Relay(link)
+        async with self._gate.slot(link.caller):
+            crew = self._roster.crews.get(engine)
+            outcome = await self._execute_on_node(crew, job, link, relay) if crew else None
+            if outcome is None:
+                DASK_JOBS.labels("fallback").inc()
+                here = dataclasses.replace(link, publish=relay.publish_local)
+                return await self._local.execute(engine, job, here)
+        DASK_JOBS.labels("node").inc()
+        if outcome.HasField("failure"):
+            raise Fault.of(outcome.failure)
+        return outcome
+
+    async def close(self) -> None:
+        await self._roster.close()
+        await self._local.close()
+
+    async def _execute_on_node(
+        self, crew: Crew, job: pb.Job, link: JobLink, relay: _Relay
+    ) -> pb.Outcome | None:
+        order = pb.ToWorker(job=job)
+        async for batch in link.blobs.read(manifests.module_digests(job.request.module)):
+            order.blobs.extend(batch)
+        # Dask learns how long tasks take by the start of their keys.
+        key = f"passwire_{'share' if job.share else 'run'}-{secrets.token_hex(16)}"
+        self._relays[key] = relay
+        answer = asyncio.create_task(self._submit(crew, key, link.caller, order))
+        try:
+            either: list[asyncio.Future[Any]] = [answer, crew.gone]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError:
+            await _collect_last_events(crew, key, relay)
+            raise
+        finally:
+            del self._relays[key]
+            answer.cancel()
+        if not answer.done() or answer.cancelled() or (result := answer.result()) is None:
+            return None
+        made = pb.FromWorker.FromString(result[0])
+        relay.publish_from(0, pb.RunResponse.FromString(result[1]))
+        await link.blobs.add(made.blobs)
+        # A part of a message would keep all its blobs alive.
+        return pb.Outcome.FromString(made.outcome.SerializeToString())
+
+    async def _submit(
+        self, crew: Crew, key: str, caller: str, order: pb.ToWorker
+    ) -> tuple[bytes, bytes] | None:
+        """Dask runs the task again if its node is lost, and releasing it kills the job."""
+        try:
+            future = crew.client.submit(
+                node.execute,
+                *(crew.terms, key, self._roster.topic, caller, order.SerializeToString()),
+                key=key,
+                resources={crew.terms.resource: 1},
+            )
+            try:
+                result: tuple[bytes, bytes] = await future
+                return result
+            finally:
+                future.release()
+        except Exception as error:
+            if key in self._relays:
+                log.warning("Dask failed a job, so it runs on this server: %r", error)
+            return None
+
+    def _take_report(self, event: tuple[float, tuple[str, str, int, bytes]]) -> None:
+        key, address, start, events = event[1]
+        if relay := self._relays.get(key):
+            relay.node = address
+            relay.publish_from(start, pb.RunResponse.FromString(events))
+
+    def _follow_roster(self) -> None:
+        slots = (sum(crew.slots.values()) for crew in self._roster.crews.values())
+        self.capacity = max(slots, default=self._local.capacity)
+        self._gate.resize(self.capacity * _TASKS_PER_SLOT)
+
+
+def _belongs_here(job: pb.Job) -> bool:
+    """It talks with its client as it runs, or moving it costs more than it saves."""
+    talks = job.steered or job.request.HasField("snapshots")
+    return talks or job.link or manifests.module_size(job.request.module) > _MOST_TASK_BYTES
+
+
+async def _collect_last_events(crew: Crew, key: str, relay: _Relay) -> None:
+    if address := relay.node:
+        with suppress(Exception):
+            async with asyncio.timeout(_STOP_SECONDS):
+                answers = await crew.client.run(node.stop, crew.terms, key, workers=[address])
+            relay.publish_from(0, pb.RunResponse.FromString(answers[address]))
+
+
+def _check_address(address: str) -> None:
+    try:
+        get_address_host_port(address)
+    except (ValueError, NotImplementedError) as error:
+        message = f"--dask needs an address such as tcp://host:8786 or tls://host:8786: {error}"
+        raise Fault(Code.INVALID_REQUEST, message) from None

@@ -1,0 +1,167 @@
+"""What runs inside a Dask worker: the same confined pool that a server has.
+
+A job's crash or deadline ends a confined process, and is an ordinary result to Dask.
+"""
+
+import asyncio
+import json
+import os
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+
+from distributed import Worker, WorkerPlugin, get_worker
+
+from passwire_protos import pb
+from passwire_protos.blobs import in_batches
+from passwire_protos.faults import Code, Fault
+from passwire_server.settings import Settings
+from passwire_server.store.shelf import MissingBlobs
+from passwire_server.workers.executor import JobLink
+from passwire_server.workers.local import LocalExecutor
+from passwire_server.workers.worker import WorkerDied
+
+# A job that ends sooner sends its events with its result, which spares the scheduler.
+_REPORT_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a server asks of a node, for one engine."""
+
+    pool: str
+    """A name for `settings`. Servers that agree on them share a node's pool."""
+    settings: str
+    engine: str
+    fingerprint: str
+    confined: bool
+
+    @property
+    def resource(self) -> str:
+        """The Dask resource that a node has once it meets these terms."""
+        return f"{self.pool}-{self.fingerprint[:16]}-{'confined' if self.confined else 'any'}"
+
+    def met_by(self, catalog: pb.Catalog) -> bool:
+        return catalog.fingerprint == self.fingerprint and not (
+            self.confined and catalog.unconfined
+        )
+
+
+class NodeUnfit(Exception):
+    """The node failed, which says nothing about the job."""
+
+
+class _Run:
+    """One job's blobs and events."""
+
+    def __init__(self, blobs: Sequence[pb.Blob]) -> None:
+        self._given = {blob.digest: blob for blob in blobs}
+        self.made = pb.FromWorker()
+        self.transcript = pb.RunResponse()
+        self.work: asyncio.Task[pb.Outcome]
+
+    async def read(self, digests: Sequence[bytes]) -> AsyncIterator[list[pb.Blob]]:
+        if not self._given.keys() >= set(digests):
+            raise MissingBlobs
+        for batch in in_batches(self._given[digest] for digest in digests):
+            yield batch
+
+    async def add(self, blobs: Sequence[pb.Blob]) -> None:
+        self.made.blobs.extend(blobs)
+
+
+class _Node(WorkerPlugin):
+    def __init__(self, settings: Settings) -> None:
+        self.executor = LocalExecutor(settings)
+        self.runs: dict[object, _Run] = {}
+
+    def transition(self, key: object, start: str, finish: str, **details: object) -> None:
+        """Dask can't stop a running task, but tells when nobody wants it any more."""
+        if finish in ("released", "cancelled") and key in self.runs:
+            self.runs[key].work.cancel()
+
+    async def teardown(self, worker: Worker) -> None:
+        for run in self.runs.values():
+            run.work.cancel()
+        await self.executor.close()
+
+
+async def enlist(terms: Terms, dask_worker: Worker) -> bytes:
+    """Start the engine and return its catalog. A node that meets the terms takes jobs from now."""
+    threads = dask_worker.state.nthreads
+    if terms.pool not in dask_worker.plugins:
+        given = json.loads(terms.settings)
+        if os.environ.get("PASSWIRE_PLUGIN"):
+            del given["plugin"]  # The same files may be elsewhere on this machine.
+        await dask_worker.plugin_add(_Node(Settings(**given, workers=threads)), terms.pool)
+    try:
+        catalog = await _node(dask_worker, terms).executor.pools[terms.engine].catalog()
+    except Fault as fault:
+        raise NodeUnfit(str(fault)) from None
+    if terms.met_by(catalog):
+        await dask_worker.set_resources(**{terms.resource: threads})
+    return catalog.SerializeToString()
+
+
+async def execute(
+    terms: Terms, ticket: str, topic: str, caller: str, order: bytes
+) -> tuple[bytes, bytes]:
+    """Take a ToWorker. Give a FromWorker, and a RunResponse with all the events."""
+    worker = get_worker()
+    node = _node(worker, terms)
+    message = pb.ToWorker.FromString(order)
+    run = node.runs[ticket] = _Run(message.blobs)
+    run.work = asyncio.create_task(_outcome(node.executor, terms, message.job, caller, run))
+    try:
+        sent = None
+        while not (await asyncio.wait([run.work], timeout=_REPORT_SECONDS))[0]:
+            events = run.transcript.events
+            # The first report tells the server where the job is. A share's events can wait.
+            if sent is None or (len(events) > sent and not message.job.share):
+                news = pb.RunResponse(events=() if message.job.share else events[sent:])
+                worker.log_event(
+                    topic, (ticket, worker.address, sent or 0, news.SerializeToString())
+                )
+                sent = len(events)
+    finally:
+        run.work.cancel()
+        del node.runs[ticket]
+    if run.work.cancelled():
+        raise NodeUnfit("the job was stopped")
+    run.made.outcome.CopyFrom(run.work.result())
+    return run.made.SerializeToString(), run.transcript.SerializeToString()
+
+
+async def stop(terms: Terms, key: str, dask_worker: Worker) -> bytes:
+    """Kill a job, and give its events so far."""
+    if (run := _node(dask_worker, terms).runs.get(key)) is None:
+        return b""
+    run.work.cancel()
+    await asyncio.wait([run.work])
+    return run.transcript.SerializeToString()
+
+
+async def _outcome(
+    executor: LocalExecutor, terms: Terms, job: pb.Job, caller: str, run: _Run
+) -> pb.Outcome:
+    try:
+        # An engine that has started again may have been upgraded meanwhile.
+        if not terms.met_by(await executor.pools[terms.engine].catalog()):
+            raise NodeUnfit("the node's engine has changed")
+        return await executor.execute(
+            terms.engine, job, JobLink(caller, run, run.transcript.MergeFrom)
+        )
+    except Fault as fault:
+        killed = isinstance(fault, WorkerDied) and fault.killed_from_outside
+        if (
+            killed
+            or fault.failure.retry_after_seconds
+            or fault.failure.code == Code.ENGINE_UNAVAILABLE
+        ):
+            raise NodeUnfit(str(fault)) from None
+        return pb.Outcome(failure=fault.failure)
+
+
+def _node(worker: Worker, terms: Terms) -> _Node:
+    node = worker.plugins[terms.pool]
+    assert isinstance(node, _Node)
+    return node
