@@ -181,7 +181,7 @@ def test_a_node_with_another_engine_version_is_refused_by_name(tmp_path, head, d
     (info / "METADATA").write_text("Metadata-Version: 2.1\nName: apache-tvm-tirx\nVersion: 9.9\n")
     with dask.add_worker("odd-one", python=tmp_path / "bin/python"):
         wait_until(lambda: metric(head, "passwire_dask_refused", node="odd-one"))
-        (line,) = [line for line in head.log().splitlines() if "odd-one" in line]
+        (line,) = wait_until(lambda: [each for each in head.log().split("\n") if "odd-one" in each])
         assert f"apache-tvm-tirx 9.9, and this server has {installed.version}" in line
         results = client.map([MODULE] * 6, "test.Sleep{seconds=0.2},test.Pid", cache=False)
         hosts = {host_of(dask, int(each.module.attrs["pid"])) for each in results}

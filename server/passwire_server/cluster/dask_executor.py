@@ -50,6 +50,7 @@ class _Relay:
 class DaskExecutor:
     def __init__(self, address: str, settings: Settings, local: LocalExecutor) -> None:
         _check_address(address)
+        _adopt_dasks_log()
         self.capacity = local.capacity
         self._local = local
         self._gate = Gate(self.capacity * _TASKS_PER_SLOT, settings.max_queue)
@@ -150,6 +151,14 @@ async def _collect_last_events(crew: Crew, key: str, relay: _Relay) -> None:
             async with asyncio.timeout(_STOP_SECONDS):
                 answers = await crew.client.run(node.stop, crew.terms, key, workers=[address])
             relay.publish_from(0, pb.RunResponse.FromString(answers[address]))
+
+
+def _adopt_dasks_log() -> None:
+    """Importing Dask gave it a handler of its own, in another format than the server's."""
+    theirs = logging.getLogger("distributed")
+    theirs.handlers.clear()
+    theirs.propagate = True
+    theirs.setLevel(logging.WARNING)
 
 
 def _check_address(address: str) -> None:
