@@ -35,6 +35,9 @@ class TvmCase:
     def text(self, module):
         return (self._ir.load_json(module) if isinstance(module, str) else module).script()
 
+    def complaint(self, error):
+        return str(error)
+
 
 def tirx():
     from tvm_tirx import ir
@@ -127,6 +130,9 @@ class MlirCase:
 
     def text(self, module):
         return str(module)
+
+    def complaint(self, error):
+        return error.error_diagnostics[0].message
 
     def _one_shot(self, text, names):
         with self._ir.Context():

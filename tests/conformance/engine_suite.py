@@ -126,7 +126,7 @@ def test_a_failure_has_the_engines_kind_and_callbacks(client, module):
         assert our_log == their_log
         assert remote.value.failure.kind == type(local.value).__name__
         assert remote.value.pass_name == their_log[-2][1]
-        assert str(local.value).splitlines()[-1][-30:] in str(remote.value)
+        assert CASE.complaint(local.value) in str(remote.value)
 
 
 def test_an_error_in_a_hook_is_the_callers_own(client, module):

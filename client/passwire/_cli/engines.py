@@ -38,7 +38,7 @@ def engines_command(client: Client, as_json: bool) -> None:
 @click.argument("names", nargs=-1, required=True)
 @click.option("--data-dir", type=FILE, help="The server's data folder.")
 def add_command(names: tuple[str, ...], data_dir: Path | None) -> None:
-    """Build engines' pinned environments, on the machine where the server runs."""
+    """Build or repair engines' pinned environments, on the machine where the server runs."""
     from passwire_server.workers.environments import engine_named
     from passwire_server.workers.installer import install
 

@@ -1,5 +1,6 @@
 """The engines that Passwire knows, and where each one's interpreter is."""
 
+import os
 import sys
 from dataclasses import dataclass
 from importlib import metadata
@@ -24,11 +25,12 @@ class EngineKind:
         return self.environment(data_dir) / "passwire-requirements.txt"
 
     def interpreter(self, data_dir: Path) -> str | None:
-        """The server's own if it has the engine, else the one that `engines add` made."""
-        if any(metadata.distributions(name=self.requirements[0].partition("==")[0])):
-            return sys.executable
+        """The one that `engines add` made, or else the server's own if that has the engine."""
         python = self.environment(data_dir) / "bin" / "python"
-        return str(python) if python.exists() and self.marker(data_dir).exists() else None
+        if self.marker(data_dir).exists() and os.access(python, os.X_OK):
+            return str(python)
+        is_here = any(metadata.distributions(name=self.requirements[0].partition("==")[0]))
+        return sys.executable if is_here else None
 
     @property
     def fix(self) -> str:

@@ -4,11 +4,15 @@ import fcntl
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 
 from passwire_protos.faults import Code, Fault
+from passwire_server.settings import Settings
 from passwire_server.workers.environments import EngineKind
+from passwire_server.workers.zygote import Zygote
 
 # Passwire's own code reaches a worker from the server's copy. These are what that code imports.
 _WORKER_LIBRARIES = ["blake3", "cachetools", "protobuf", "zstandard"]
@@ -17,26 +21,62 @@ if sys.platform == "linux":
 
 
 def install(kind: EngineKind, data_dir: Path) -> bool:
-    """Return false if the environment was already as it should be."""
-    folder = kind.environment(data_dir)
+    """Build the environment unless the engine already works. Return whether it was built."""
+    data_dir = data_dir.absolute()
+    folder, marker = kind.environment(data_dir), kind.marker(data_dir)
     libraries = [f"{name}=={metadata.version(name)}" for name in _WORKER_LIBRARIES]
-    requirements = [*kind.requirements, *libraries]
-    marker, wanted = kind.marker(data_dir), "\n".join(requirements)
-    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder.parent.mkdir(exist_ok=True)
-    with open(f"{folder}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if marker.exists() and marker.read_text() == wanted:
-            return False
-        shutil.rmtree(folder, ignore_errors=True)
-        _run([sys.executable, "-m", "venv", str(folder)], kind)
-        _run([str(folder / "bin/python"), "-m", "pip", "install", "--quiet", *requirements], kind)
-        marker.write_text(wanted)
+    wanted = "\n".join([*kind.requirements, *libraries])
+    try:
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.parent.mkdir(exist_ok=True)
+        with open(f"{folder}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            outdated = marker.exists() and marker.read_bytes() != wanted.encode()
+            if not outdated and _problem(kind, data_dir) is None:
+                return False
+            with _replacing(folder):
+                _run([sys.executable, "-I", "-m", "venv", folder], kind)
+                pip: list[str | Path] = [folder / "bin" / "python", "-I", "-m", "pip"]
+                _run([*pip, "install", "--quiet", *wanted.splitlines()], kind)
+                marker.write_text(wanted)
+                if problem := _problem(kind, data_dir):
+                    raise _failed(kind, problem.removesuffix(f". {kind.fix}"))
+    except OSError as error:
+        raise _failed(kind, str(error)) from None
     return True
 
 
-def _run(command: list[str], kind: EngineKind) -> None:
-    done = subprocess.run(command, capture_output=True, text=True)
+def _problem(kind: EngineKind, data_dir: Path) -> str | None:
+    """Start the engine as a server would, so that all that a server finds broken is repaired."""
+    try:
+        Zygote(kind, Settings(data_dir=data_dir, plugin=[])).close()
+    except (Fault, OSError) as error:
+        return str(error)
+    return None
+
+
+@contextmanager
+def _replacing(folder: Path) -> Iterator[None]:
+    """An environment can't be built elsewhere and moved, so the old one steps aside."""
+    old = folder.with_name(f"{folder.name}.old")
+    shutil.rmtree(old, ignore_errors=True)
+    if folder.exists():
+        folder.rename(old)
+    try:
+        yield
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        if old.exists():
+            old.rename(folder)
+        raise
+    shutil.rmtree(old, ignore_errors=True)
+
+
+def _run(command: Sequence[str | Path], kind: EngineKind) -> None:
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode:
-        reason = (done.stderr or done.stdout).strip()[-1500:]
-        raise Fault(Code.ENGINE_UNAVAILABLE, f"installing the {kind.name} engine failed: {reason}")
+        raise _failed(kind, (done.stderr or done.stdout).strip()[-1500:])
+
+
+def _failed(kind: EngineKind, reason: str) -> Fault:
+    return Fault(Code.ENGINE_UNAVAILABLE, f"installing the {kind.name} engine failed: {reason}")

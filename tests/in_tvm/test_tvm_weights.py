@@ -1,0 +1,91 @@
+"""Tensors: sent once, exact, and never stale."""
+
+import copy
+
+import numpy as np
+import pytest
+import tvm
+import tvm_ffi
+from tvm import relax
+from tvm_oracle import assert_same
+
+import models
+from link import Link
+
+
+def constants(module):
+    found = []
+    tvm_ffi.structural_walk(module, (tvm.ir.GenericConst, lambda each: found.append(each.value)))
+    return found
+
+
+def returning(values):
+    builder = relax.BlockBuilder()
+    with builder.function("main", []):
+        builder.emit_func_output(relax.Tuple(values))
+    return builder.get()
+
+
+@pytest.mark.parametrize("widths", [(600, 600, 600), (48,) * 60], ids=["large", "many small"])
+def test_weights_cross_once_whatever_becomes_of_the_graph(server, widths):
+    with Link(server, "grpc") as link, link.connect() as client:
+        client.run(models.mlp(widths, seed=7), "Normalize")
+        first = link.take_counts()
+        edited = models.mlp(widths, seed=7, activation=relax.op.tanh)
+        result = client.run(edited, "Normalize").module
+        second = link.take_counts()
+    assert_same(result, relax.transform.Normalize()(edited))
+    assert first.sent > 500_000
+    assert second.sent + second.received < first.sent / 10
+
+
+def test_overwriting_an_input_tensor_gives_a_new_result(grpc_client):
+    model = models.mlp((8, 4), seed=11)
+    grpc_client.run(model, "FoldConstant")
+    for tensor in constants(model):
+        assert grpc_client.run(model, "FoldConstant").cached
+        tensor.copyfrom(tensor.numpy() + 1)
+        result = grpc_client.run(model, "FoldConstant")
+        assert not result.cached
+        assert_same(result.module, relax.transform.FoldConstant()(model))
+
+
+def test_overwriting_a_result_touches_no_other(grpc_client):
+    model = models.mlp((8, 4), seed=12)
+    earlier, spoiled = (grpc_client.run(model, "FoldConstant").module for _ in range(2))
+    for tensor in constants(spoiled):
+        tensor.copyfrom(tensor.numpy() * 0)
+    for module in (earlier, grpc_client.run(model, "FoldConstant").module):
+        assert_same(module, relax.transform.FoldConstant()(model))
+
+
+def test_tensors_of_any_type_shape_and_sharing_survive(client):
+    rng = np.random.default_rng(3)
+    values = [
+        relax.const(rng.integers(0, 100, shape).astype(dtype))
+        for dtype in ("bool", "int8", "uint16", "int64", "float16", "float64")
+        for shape in ((), (0, 3), (5,), (7, 33), (1 << 18,))
+    ]
+    values += [values[3], relax.const(values[4].value), relax.const(np.float32("nan"))]
+    values += [relax.const(tvm.runtime.tensor(np.ones(40, "uint8"))), relax.ExternFunc("f")]
+    module = returning(values)
+    assert_same(client.run(module, "DeadCodeElimination").module, module)
+
+
+def test_tensors_among_attributes_are_never_stale(grpc_client):
+    tensor = tvm.runtime.tensor(np.zeros(3, "float32"))
+    module = models.mlp((8, 4)).with_attr("params", [tensor])
+    for value in (1, 2):
+        tensor.copyfrom(np.full(3, value, "float32"))
+        assert_same(grpc_client.run(module, "DeadCodeElimination").module, module)
+
+
+def test_locations_can_be_dropped_from_a_module_with_weights(server):
+    model = models.mlp((8, 4))
+    with server.connect(drop_locations=True) as client:
+        assert_same(client.run(model, "Normalize").module, relax.transform.Normalize()(model))
+
+
+def test_the_engine_still_refuses_to_copy_a_tensor_for_others():
+    with pytest.raises(RuntimeError, match="Cannot deep copy"):
+        copy.deepcopy(tvm_ffi.Array([tvm.runtime.tensor(np.zeros(3))]))
