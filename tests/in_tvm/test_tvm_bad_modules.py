@@ -13,9 +13,9 @@ import passwire
 LOOPS = relax.transform.LegalizeOps()(models.mlp((8, 4), seed=None))
 
 
-def edited(module, kind, **fields):
+def edited(module, type_key, **fields):
     graph = json.loads(tvm.ir.save_json(module))
-    node = next(node for node in graph["nodes"] if node["type"] == kind)
+    node = next(node for node in graph["nodes"] if node["type"] == type_key)
     node["data"] = fields.get("data") or node["data"] | fields
     return json.dumps(graph)
 

@@ -15,7 +15,8 @@ import passwire
 import passwire.tvm as dropin
 
 MODEL = models.mlp((8, 4))
-FUSED = relax.get_pipeline("zero")(MODEL)
+# Loaded anew, since a map that was once larger orders its updated entries in another way.
+FUSED = tvm.ir.load_json(tvm.ir.save_json(relax.get_pipeline("zero")(MODEL)))
 
 
 @pytest.fixture
@@ -53,7 +54,7 @@ def test_dlight_is_forwarded_with_the_rules_that_it_has_when_called(places):
             def apply(self, func, target, tunable):
                 return None
 
-        schedule.rules = [Mine()]
+        schedule.rules[:] = [Mine()]
         assert places(schedule, FUSED) == {"ApplyDefaultSchedule": "client"}
 
 
@@ -102,6 +103,14 @@ def test_config_and_timing_reach_the_server(grpc_client, places):
     with dropin.PassContext(instruments=[timer], client=grpc_client):
         transform.LegalizeOps()(MODEL)
         assert "LegalizeOps" in timer.render()
+
+
+def test_a_host_that_is_added_to_a_printed_target_is_forwarded(places):
+    target = Target(CUDA)
+    str(target)
+    hosted = target.with_host("llvm")
+    assert "host" not in str(hosted)
+    places(tvm.tirx.transform.BindTarget(hosted), transform.AttachGlobalSymbol()(FUSED))
 
 
 def test_a_build_inside_the_block_works(grpc_client):

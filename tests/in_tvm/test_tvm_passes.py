@@ -27,14 +27,15 @@ ARGUMENTS = {
 
 def test_every_stock_pass_with_data_for_arguments_equals_the_engine(grpc_client):
     factories = stock_factories(FLAVOR)
-    kernels = relax.transform.LegalizeOps()(models.mlp((8, 4), seed=None))
+    blocks = relax.transform.LegalizeOps()(models.mlp((8, 4), seed=None))
+    inputs = {"s_tir": blocks, "tirx": tvm.IRModule({"gpu_kernel": gpu_kernel})}
     compared = 0
     for spec in grpc_client.passes("tvm"):
         arguments = ARGUMENTS.get(spec.name, {})
         ready = all(each.name in arguments for each in spec.arguments if each.required)
         if spec.factory not in factories or spec.restricted or spec.unavailable or not ready:
             continue
-        module = kernels if "tir" in spec.factory else MODEL
+        module = inputs.get(spec.factory.partition(".")[0], MODEL)
         text = str(Node(spec.name, arguments))
         try:
             with Target("llvm"):
@@ -69,7 +70,7 @@ def test_passes_that_reach_files_or_take_objects_are_refused_by_name(grpc_client
 
 
 def test_dlight_rules_are_data(grpc_client):
-    module = relax.get_pipeline("zero")(MODEL)
+    module = grpc_client.run(MODEL, "relax.zero").module
     with Target(CUDA):
         rules = dlight.gpu.LowBatchGEMV(bucket=2), dlight.gpu.Fallback()
         expected = dlight.ApplyDefaultSchedule(*rules)(module.clone())

@@ -77,7 +77,8 @@ def test_tensors_among_attributes_are_never_stale(grpc_client):
     module = models.mlp((8, 4)).with_attr("params", [tensor])
     for value in (1, 2):
         tensor.copyfrom(np.full(3, value, "float32"))
-        assert_same(grpc_client.run(module, "DeadCodeElimination").module, module)
+        result = grpc_client.run(module, "DeadCodeElimination").module
+        assert result.attrs["params"][0].numpy().tolist() == [value] * 3
 
 
 def test_locations_can_be_dropped_from_a_module_with_weights(server):

@@ -2,6 +2,7 @@
 
 import functools
 import json
+from collections.abc import Mapping
 from typing import Any
 
 import tvm_ffi
@@ -31,9 +32,18 @@ def parse_target(text: str) -> Any:
         raise Fault(Code.INVALID_TARGET, f"bad target {text[:200]!r}: {error}") from None
 
 
+def target_data(target: Any) -> Any:
+    """Not from its text: a Target caches that, and `with_host` copies the stale cache."""
+
+    def plain(container: Any) -> Any:
+        return dict(container.items()) if isinstance(container, Mapping) else list(container)
+
+    return json.loads(json.dumps(target.export(), default=plain))
+
+
 def describe_target(text: str) -> dict[str, Any]:
     target = parse_target(text)
-    resolved = json.dumps(json.loads(str(target)), sort_keys=True)
+    resolved = json.dumps(target_data(target), sort_keys=True)
     if '"native"' in resolved:
         resolved += f" on {_host_fact('cpu')}"
     library = target.kind.name == "llvm"

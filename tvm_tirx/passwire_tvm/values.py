@@ -8,7 +8,7 @@ import tvm_ffi
 from tvm_ffi.serialization import to_json_graph_str
 
 from passwire_tvm.native import Target
-from passwire_tvm.targets import parse_target
+from passwire_tvm.targets import parse_target, target_data
 
 _TARGET = "$target"
 
@@ -24,7 +24,7 @@ def to_data(value: Any, describe: Callable[[Any], Any] | None = None) -> Any:
     if isinstance(value, str):
         return str(value)
     if isinstance(value, Target):
-        return {_TARGET: json.loads(str(value))}
+        return {_TARGET: target_data(value)}
     if isinstance(value, Mapping) and all(isinstance(key, str) for key in value):
         return {str(key): to_data(item, describe) for key, item in value.items()}
     if isinstance(value, list | tuple | tvm_ffi.Array):

@@ -21,6 +21,7 @@ from passwire_tvm.changes import module_changed
 from passwire_tvm.native import IRModule, Pass, Target, current_context, ir, transform
 from passwire_tvm.passinfo import completed, pass_with
 from passwire_tvm.stand_in import unwrapped
+from passwire_tvm.targets import target_data
 
 _SEGMENT = "passwire.segment"
 """Carries neighbouring members of a Sequential that is itself driven from here."""
@@ -126,10 +127,11 @@ class Block:
         return local
 
     def _forward(self, node: Node, module: IRModule) -> IRModule:
+        target = Target.current(allow_none=True)
         request = pb.RunRequest(
             pipeline=str(node),
             direct=True,
-            target=target_text(Target.current(allow_none=True)),
+            target=target_text(None if target is None else target_data(target)),
             context=self._shared.context,
         )
         run, dialect = self._shared.client._prepare(module, request)
