@@ -9,6 +9,8 @@ from tvm_oracle import assert_same, gpu_kernel
 
 import models
 import passwire
+from passwire_protos.faults import Fault
+from passwire_tvm.examination import examine
 
 LOOPS = relax.transform.LegalizeOps()(models.mlp((8, 4), seed=None))
 
@@ -28,6 +30,15 @@ def test_a_null_operand_is_named(client):
 def test_a_bad_enum_is_named(client):
     with pytest.raises(passwire.Error, match=r"99|ForKind"):
         client.run(edited(LOOPS, "tirx.For", kind=99), "tirx.RemoveNoOp", engine="tvm").script()
+
+
+def test_sound_modules_are_never_blamed_for_a_crash():
+    model = models.transformer(1, width=8)
+    built = relax.get_pipeline("default_build")(model)
+    for module in (model, built, tvm.IRModule({"gpu_kernel": gpu_kernel})):
+        examine(tvm.ir.save_json(module).encode())
+    with pytest.raises(Fault, match="has 99 as 'kind'"):
+        examine(edited(LOOPS, "tirx.For", kind=99).encode())
 
 
 def test_only_the_functions_that_relax_needs_may_be_named(grpc_client):

@@ -36,7 +36,9 @@ def test_it_has_the_engines_names():
 @pytest.mark.parametrize("name", ["zero", "default_build"])
 def test_stock_pipelines_are_forwarded(places, name):
     disabled = ["FuseOps", "KillAfterLastUse"]
-    assert set(places(relax.get_pipeline(name), MODEL, disabled_pass=disabled).values()) == {"server"}
+    assert set(places(relax.get_pipeline(name), MODEL, disabled_pass=disabled).values()) == {
+        "server"
+    }
 
 
 def test_passes_made_from_classes_are_forwarded(places):

@@ -114,6 +114,8 @@ def test_a_tirx_kernel_lowers_and_compiles(grpc_client):
     with target:
         bound = tirx.transform.BindTarget(target.with_host("llvm"))(module)
         expected = tirx.get_tir_pipeline("tirx")[0](bound)
-    assert_same(grpc_client.run(module, "tirx.pipeline", target=CUDA).module, expected)
+    lowered = grpc_client.run(module, "tirx.pipeline", target=CUDA).module
+    tvm.ir.assert_structural_equal(lowered, expected, map_free_vars=True)
+    assert lowered.script() == expected.script()
     (device,) = tvm.compile(module, target, tir_pipeline="tirx").mod.imports
     assert grpc_client.compile(module, CUDA).source() == device.inspect_source()

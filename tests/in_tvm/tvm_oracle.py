@@ -1,7 +1,5 @@
 """The tvm engine in-process, and what it means to equal it."""
 
-import difflib
-
 import tvm
 from tvm.ir import transform as stock
 from tvm.script import tirx as T
@@ -32,8 +30,7 @@ class Recorder:
 
 
 def assert_same(actual, expected):
-    ours, theirs = (tvm.ir.save_json(each).split("},{") for each in (actual, expected))
-    assert ours == theirs, "\n".join(list(difflib.unified_diff(ours, theirs, n=1))[:40])
+    assert tvm.ir.save_json(actual) == tvm.ir.save_json(expected)
 
 
 def assert_dropin_equals_local(client, called, module, **context):

@@ -1,7 +1,12 @@
 """Getting an IRModule from what users write: a function, or a TVMScript file."""
 
 import importlib
-import runpy
+import json
+import linecache
+import re
+import sys
+import types
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +15,7 @@ from passwire_tvm.native import HAS_RELAX, IRModule, ir, tvm
 from passwire_tvm.stand_in import unwrapped
 
 # Printed TVMScript has its imports as comments.
+_COMMENTED_IMPORT = re.compile(rf"^# (from (?:typing|{tvm.__name__})[\w.]* import [\w, ]+)$", re.M)
 _SCRIPT_NAMES = {"I": "ir", "T": "tirx"} | ({"R": "relax"} if HAS_RELAX else {})
 
 
@@ -22,9 +28,7 @@ def as_module(value: Any) -> IRModule | None:
 
 def serialize_script(path: Path) -> bytes:
     """Run the file, and take its one module, or else all of its functions."""
-    script = importlib.import_module(f"{tvm.__name__}.script")
-    given = {alias: getattr(script, name) for alias, name in _SCRIPT_NAMES.items()}
-    names = runpy.run_path(str(path), given)
+    names = _run(path)
     modules = {value: name for name, value in names.items() if isinstance(value, ir.IRModule)}
     if len(modules) > 1:
         raise ValueError(f"it defines several modules: {', '.join(modules.values())}")
@@ -32,3 +36,23 @@ def serialize_script(path: Path) -> bytes:
     if not modules and not functions:
         raise ValueError("it defines no IRModule and no function")
     return serialization.save(next(iter(modules)) if modules else ir.IRModule(functions))
+
+
+def _run(path: Path) -> dict[str, Any]:
+    """Not with runpy, which can't read the UTF-16 that a Windows shell writes."""
+    data = path.read_bytes()
+    source = data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
+    module = types.ModuleType(f"passwire_script_{uuid.uuid4().hex}")
+    module.__file__ = name = str(path)
+    script = importlib.import_module(f"{tvm.__name__}.script")
+    names = vars(module)
+    names.update({alias: getattr(script, member) for alias, member in _SCRIPT_NAMES.items()})
+    # The engine's parser reads the source again, through these two.
+    linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+    sys.modules[module.__name__] = module
+    try:
+        exec("\n".join(_COMMENTED_IMPORT.findall(source)), names)
+        exec(compile(source, name, "exec"), names)
+    finally:
+        del sys.modules[module.__name__]
+    return names

@@ -32,7 +32,9 @@ def take_out(module: IRModule) -> tuple[Any, list[Any]]:
             _, constants = found.setdefault(value.__chandle__(), (value, {}))
             constants[constant.__chandle__()] = constant
 
-    tvm_ffi.structural_walk(module, (ir.GenericConst, note))
+    for function in module.functions.values():
+        if isinstance(function, tvm.relax.Function):
+            tvm_ffi.structural_walk(function, (ir.GenericConst, note))
     if not found:
         return module, []
     slots = [
