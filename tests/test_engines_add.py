@@ -20,8 +20,9 @@ def wheels(tmp_path):
     for pin in (ENGINES / "mlir" / "passwire-requirements.txt").read_text().split():
         name, version = pin.split("==")
         stem = f"{name.replace('-', '_')}-{version}"
+        described = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}"
         files = {
-            f"{stem}.dist-info/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}",
+            f"{stem}.dist-info/METADATA": described,
             f"{stem}.dist-info/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true",
             f"{stem}.dist-info/RECORD": "",
             f"{name}.pth": str(site),

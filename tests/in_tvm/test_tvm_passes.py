@@ -61,7 +61,7 @@ def test_all_that_holds_constant_folding_is_marked_as_running_client_code(grpc_c
 
 
 def test_passes_that_reach_files_or_take_objects_are_refused_by_name(grpc_client):
-    with pytest.raises(passwire.AccessDenied, match="--allow .*MetaScheduleApplyDatabase"):
+    with pytest.raises(passwire.AccessDenied, match=r"--allow .*MetaScheduleApplyDatabase"):
         grpc_client.run(MODEL, "relax.transform.MetaScheduleApplyDatabase{work_dir=logs}")
     with pytest.raises(passwire.AccessDenied, match="--allow RunCodegen"):
         grpc_client.run(MODEL, "RunCodegen")

@@ -46,6 +46,7 @@ def _run(path: Path) -> dict[str, Any]:
     module.__file__ = name = str(path)
     script = importlib.import_module(f"{tvm.__name__}.script")
     names = vars(module)
+    names[tvm.__name__] = tvm
     names.update({alias: getattr(script, member) for alias, member in _SCRIPT_NAMES.items()})
     # The engine's parser reads the source again, through these two.
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)

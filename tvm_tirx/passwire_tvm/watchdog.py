@@ -13,7 +13,7 @@ from passwire_tvm.modules import graphs_of
 from passwire_worker.job import Job
 
 _LOOK_EVERY_SECONDS = 0.25
-# By then, examining the module takes about a hundredth of what the job has taken.
+# By then, examining the module takes a few hundredths of what the job has taken.
 _PATIENCE_SECONDS_PER_BYTE = 5e-6
 
 
