@@ -60,6 +60,7 @@ def test_soak(tmp_path):
     rng, kills, samples = random.Random(0), 0, []
     with contextlib.ExitStack() as stack:
         stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
+        stack.enter_context(contextlib.redirect_stderr(io.StringIO()))
         threads = stack.enter_context(ThreadPoolExecutor(CLIENTS))
         server = first = stack.enter_context(probed_server(tmp_path))
         urls = list(server.urls.values())
