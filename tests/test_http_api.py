@@ -80,6 +80,14 @@ def test_an_event_stream_ends_with_the_result_or_the_problem(http):
     assert problem_of(refused)["code"] == "invalid_pipeline"
 
 
+def test_a_binary_result_is_refused_and_not_mangled(http):
+    call = {"engine": "mlir", "module": "module {}", "pipeline": "builtin.module(cse)"}
+    call["context"] = {"config": {"emit_bytecode": True}}
+    assert "binary" in problem_of(http.post("/v1/run", json=call))["detail"]
+    name, problem = events_of(http.post("/v1/run", json=call, headers=STREAM))[-1]
+    assert (name, problem["code"]) == ("error", "invalid_request")
+
+
 def test_a_compile_gives_the_artifact(http):
     reply = http.post("/v1/compile", json={"module": MODULE, "target": {"kind": "c"}})
     assert reply.headers["content-type"].startswith("text/plain")

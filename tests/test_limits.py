@@ -1,6 +1,7 @@
 """Each limit is published, lets through what is under it, and names itself in a refusal."""
 
 import os
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -77,9 +78,11 @@ def test_a_run_past_a_limit_is_refused(client, limit, change):
         ("not match", "Upload", pb.Blobs(blobs=[blobs.pack(bytes(32), b"forged")])),
         ("max_message_bytes", "Run", pb.RunRequest(text=" " * (5 << 20))),
         ("max_functions", "Run", pb.RunRequest(module=pb.Module(parts=[pb.Part()] * 101))),
+        ("200 blobs", "Run", pb.RunRequest(module={"shell": {"chunks": [b""] * 201}})),
+        ("200 blobs", "Fetch", pb.FetchRequest(digests=[b""] * 201)),
         ("max_pipeline_bytes", "Query", pb.QueryRequest(arguments=" " * 10_001)),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_message_that_would_cost_too_much_is_refused(client, complaint, method, message):
     with pytest.raises(passwire.InvalidInput, match=complaint):
@@ -99,6 +102,12 @@ def test_a_body_past_the_limit_is_refused_with_or_without_a_length(server):
             assert (reply.status_code, "max_upload_bytes" in reply.text) == (413, True)
         reply = http.post("/v1/run", files={"module": (None, "x" * (5 << 20))})
         assert (reply.status_code, "module=@FILE" in reply.text) == (413, True)
+
+
+def test_headers_that_never_end_are_refused(server):
+    with socket.create_connection(("127.0.0.1", server.ports[1]), 60) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nFiller: ".ljust((64 << 10) + 1, b"x"))
+        assert b"headers have over 65536 bytes" in connection.recv(1000)
 
 
 def test_a_token_has_a_bounded_number_of_open_runs(server, client):

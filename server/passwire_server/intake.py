@@ -15,6 +15,7 @@ from passwire_server.store.shelf import BlobSpace
 _BLOB_OVERHEAD_BYTES = 4096
 _BYTES_BETWEEN_PAUSES = 2 << 20
 _MANIFEST_BYTES_PER_FUNCTION = 128
+_BLOBS_PER_FUNCTION = 2
 
 
 def check_limit(amount: int, limits: Limits, name: str, what: str) -> None:
@@ -23,16 +24,21 @@ def check_limit(amount: int, limits: Limits, name: str, what: str) -> None:
 
 
 def check_counts(request: pb.RunRequest, limits: Limits) -> None:
-    """Needs no loop over the request, so it comes before any check that has one."""
+    """Comes before the checks whose time grows with these counts."""
     module, context = request.module, request.context
     functions = max(len(module.parts), module.ByteSize() // _MANIFEST_BYTES_PER_FUNCTION)
     check_limit(functions, limits, "max_functions", "the module's list of functions")
+    check_blob_count(sum(len(part.chunks) for part in (*module.parts, module.shell)), limits)
     names = len(context.required_pass) + len(context.disabled_pass) + len(context.config)
     check_limit(names, limits, "max_pipeline_steps", "the context's number of names")
     size = context.ByteSize() + request.locations.ByteSize()
     check_limit(size, limits, "max_pipeline_bytes", "the context")
-    moments = len(request.vetoes) + len(request.snapshots.moments)
-    check_limit(moments, limits, "max_event_bytes", "the list of moments")
+
+
+def check_blob_count(count: int, limits: Limits) -> None:
+    if count > (limit := limits.max_functions * _BLOBS_PER_FUNCTION):
+        message = f"a request may name {limit} blobs, {_BLOBS_PER_FUNCTION} times max_functions"
+        raise Fault(Code.TOO_LARGE, message)
 
 
 class BlobIntake:

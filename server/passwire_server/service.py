@@ -16,7 +16,7 @@ from passwire_protos import manifests, pb
 from passwire_protos.faults import Code, Fault, known_code, stopping
 from passwire_server.access import Caller
 from passwire_server.assembly import make_executor, make_store
-from passwire_server.intake import BlobIntake, check_counts, check_limit
+from passwire_server.intake import BlobIntake, check_blob_count, check_counts, check_limit
 from passwire_server.runs import run
 from passwire_server.runs.misses import explain_misses
 from passwire_server.runs.outbox import Outbox
@@ -144,6 +144,7 @@ class Service:
     async def fetch(
         self, caller: Caller, request: pb.FetchRequest
     ) -> AsyncGenerator[pb.Blobs, None]:
+        check_blob_count(len(request.digests), self.settings)
         blobs = BlobSpace(self._shelf(caller))
         for start in range(0, len(request.digests), _DIGESTS_BETWEEN_PAUSES):
             wanted = request.digests[start : start + _DIGESTS_BETWEEN_PAUSES]

@@ -1,5 +1,6 @@
 """For callers with no Passwire client: a file in, and a file out, a megabyte at a time."""
 
+import codecs
 import io
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
@@ -54,6 +55,19 @@ async def result_bytes(
         yield blobs.unpack(found[0])
 
 
+async def result_text(
+    service: Service, caller: Caller, response: pb.RunResponse
+) -> AsyncIterator[str]:
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    try:
+        async for chunk in result_bytes(service, caller, response):
+            yield decoder.decode(chunk)
+        decoder.decode(b"", final=True)
+    except UnicodeDecodeError:
+        message = "the result is binary, and this call gives text: use the Passwire client"
+        raise Fault(Code.INVALID_REQUEST, message) from None
+
+
 async def run_text_or_module(
     service: Service, caller: Caller, request: pb.RunRequest
 ) -> AsyncGenerator[pb.RunResponse, None]:
@@ -70,7 +84,7 @@ async def run_text_or_module(
             if as_text and response.HasField("result"):
                 size = response.result.parts[0].size
                 check_limit(size, service.settings, "max_message_bytes", "the result, as text,")
-                chunks = [chunk async for chunk in result_bytes(service, caller, response)]
-                response.text = b"".join(chunks).decode(errors="replace")
+                pieces = [piece async for piece in result_text(service, caller, response)]
+                response.text = "".join(pieces)
                 response.ClearField("blobs")
             yield response

@@ -17,7 +17,7 @@ from passwire_protos.faults import Code, Fault
 from passwire_server.access import Access, Caller
 from passwire_server.fronts import http_replies as replies
 from passwire_server.fronts.dispatch import failure_of
-from passwire_server.fronts.files import result_bytes, run_file
+from passwire_server.fronts.files import result_bytes, result_text, run_file
 from passwire_server.fronts.http_calls import body_schema, read_call
 from passwire_server.fronts.http_documents import (
     CompileCall,
@@ -72,13 +72,14 @@ def create_app(service: Service, access: Access) -> FastAPI:
     async def run(request: Request, caller: Authenticated) -> Response:
         """Run a pipeline. With `Accept: text/event-stream`, events come as they happen."""
         responses = run_file(service, caller, *await read_call(request, RunCall, settings))
-        read = functools.partial(result_bytes, service, caller)
+        read = functools.partial(result_text, service, caller)
         if replies.EVENT_STREAM in request.headers.get("accept", ""):
             return replies.event_stream(responses, read, settings.keepalive_seconds)
         record = await while_connected(request, replies.collect(responses))
         if record.last.HasField("failure"):
             return replies.problem(record.last.failure, record)
-        return StreamingResponse(replies.run_document(record, read), media_type="application/json")
+        document = await replies.run_document(record, read)
+        return StreamingResponse(document, media_type="application/json")
 
     @app.post(
         "/v1/compile",

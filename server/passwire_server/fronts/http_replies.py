@@ -1,6 +1,5 @@
 """Writing a run's responses as JSON, as an event stream, as a file or as a problem document."""
 
-import codecs
 import json
 import math
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
@@ -17,7 +16,7 @@ from passwire_server.fronts.dispatch import statuses_of
 from passwire_server.fronts.http_streams import LiveResponse, StreamFormat
 
 Responses = AsyncGenerator[pb.RunResponse, None]
-ResultReader = Callable[[pb.RunResponse], AsyncIterator[bytes]]
+ResultReader = Callable[[pb.RunResponse], AsyncIterator[str]]
 
 PROBLEM_TYPE = "application/problem+json"
 EVENT_STREAM = "text/event-stream"
@@ -84,13 +83,18 @@ async def collect(responses: Responses) -> Record:
 
 async def run_document(record: Record, read: ResultReader) -> AsyncIterator[bytes]:
     """The module is escaped piece by piece, so that a large one is never whole in memory."""
-    head = json.dumps({"cached": record.last.cached, **record.document()})
-    pending = head[:-1] + ', "module": "'
-    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-    async for chunk in read(record.last):
-        yield (pending + json.dumps(decoder.decode(chunk))[1:-1]).encode()
-        pending = ""
-    yield f'{pending}"}}'.encode()
+    pieces = read(record.last)
+    # Read now, so that a result that can't be given gets a problem document.
+    first = await anext(pieces, "")
+
+    async def chunks() -> AsyncIterator[bytes]:
+        head = json.dumps({"cached": record.last.cached, **record.document(), "module": first})
+        yield head.removesuffix('"}').encode()
+        async for piece in pieces:
+            yield json.dumps(piece)[1:-1].encode()
+        yield b'"}'
+
+    return chunks()
 
 
 def event_stream(responses: Responses, read: ResultReader, keepalive_seconds: float) -> Response:
@@ -108,8 +112,9 @@ def event_stream(responses: Responses, read: ResultReader, keepalive_seconds: fl
         if record.last.HasField("failure"):
             yield error_event(record.last.failure)
             return
+        document = await run_document(record, read)
         yield b"event: result\ndata: "
-        async for chunk in run_document(record, read):
+        async for chunk in document:
             yield chunk
         yield b"\n\n"
 

@@ -7,12 +7,45 @@ import ssl
 from collections.abc import Iterator
 
 import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from passwire_protos.faults import Code, Fault
 from passwire_server.access import Access
 from passwire_server.fronts.http_front import create_app
 from passwire_server.fronts.http_guard import Guard
 from passwire_server.service import Service
+
+_MOST_HEADER_BYTES = 64 << 10
+_IDLE_SECONDS = 75
+
+
+class _BoundedProtocol(HttpToolsProtocol):
+    """uvicorn's own takes headers of any length, and waits for ever for a first request."""
+
+    _header_bytes = 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._unused = self.loop.call_later(_IDLE_SECONDS, transport.close)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._unused.cancel()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        self._header_bytes += len(data)
+        super().data_received(data)
+        if self._header_bytes > _MOST_HEADER_BYTES and not self.transport.is_closing():
+            self.send_400_response(f"The headers have over {_MOST_HEADER_BYTES} bytes.")
+
+    def on_headers_complete(self) -> None:
+        self._header_bytes = 0
+        self._unused.cancel()
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
+        super().on_body(body)
 
 
 class _Server(uvicorn.Server):
@@ -31,7 +64,8 @@ class HttpFront:
             access_log=False,
             lifespan="off",
             ws="none",
-            timeout_keep_alive=75,
+            http=_BoundedProtocol,
+            timeout_keep_alive=_IDLE_SECONDS,
             ssl_certfile=settings.tls_cert,
             ssl_keyfile=settings.tls_key,
             # With none, OpenSSL would ask for a passphrase on the terminal.

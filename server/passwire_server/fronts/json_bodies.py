@@ -21,6 +21,7 @@ _WHOLE_CHARACTERS = re.compile(
     re.DOTALL,
 )
 _LONGEST_ESCAPE = 12
+_MOST_TOKENS_BEFORE_MODULE = 50_000
 
 
 async def split_module(body: AsyncIterator[bytes]) -> tuple[str, IO[bytes] | None]:
@@ -62,7 +63,9 @@ async def _extended(text: str, pieces: AsyncIterator[str]) -> str:
 
 def _start_of_module(text: str) -> int:
     depth = position = 0
-    while found := _STRUCTURE.search(text, position):
+    for _ in range(_MOST_TOKENS_BEFORE_MODULE):
+        if not (found := _STRUCTURE.search(text, position)):
+            break
         if found[1] and depth == 1:
             return found.end()
         depth += bool(found[2]) - bool(found[3])
