@@ -1,12 +1,14 @@
 """A crash, a deadline, a stall or a cancellation ends one job and no other."""
 
 import asyncio
+import json
 import os
 import signal
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPConnection
 
 import pytest
 
@@ -18,6 +20,7 @@ from operating import (
     each_transport,  # noqa: F401
     eventually,
     http_client,
+    log_entries,
     metric,
     probed_server,
 )
@@ -32,6 +35,7 @@ def server(tmp_path_factory):
     with probed_server(data_dir, *flags) as live:
         live.other_token = other_token
         yield live
+    assert [entry for entry in log_entries(live) if entry["level"] == "error"] == []
 
 
 @pytest.fixture
@@ -122,10 +126,11 @@ def test_a_plain_http_client_that_leaves_frees_its_worker(server):
             assert ": waiting" in lines
             await_jobs(server, running=1)
         await_jobs(server, running=0)
-        before = deaths(server, "cancelled")
-        with pytest.raises(Exception, match="timed out"):
-            http.post("/v1/run", json=call, timeout=0.5)
-    eventually(lambda: deaths(server, "cancelled") == before + 1)
+    plain = HTTPConnection("127.0.0.1", server.ports[1])
+    plain.request("POST", "/v1/run", json.dumps(call), {"Authorization": f"Bearer {server.token}"})
+    await_jobs(server, running=1)
+    plain.close()
+    await_jobs(server, running=0)
 
 
 def test_a_full_queue_is_busy_for_the_flooder_and_open_to_others(server, transport):
