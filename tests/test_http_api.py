@@ -62,7 +62,7 @@ def test_a_run_equals_the_engine(http, body):
 
 
 def test_a_form_takes_the_context_as_json(http):
-    context = json.dumps({"opt_level": 3, "disabled_pass": ["test.Pid"]})
+    context = json.dumps({"opt_level": 3.0, "disabled_pass": ["test.Pid"]})
     fields = {"pipeline": "test.Costly,test.Pid", "context": context, "cache": "false"}
     answer = http.post("/v1/run", files={"module": MODULE.encode()}, data=fields).json()
     assert [span["status"] for span in answer["trace"]] == ["ok", "ok", "skipped"]

@@ -22,7 +22,9 @@ class _Strict(BaseModel):
 
 
 class Context(_Strict):
-    opt_level: int | None = Field(None, ge=-(2**31), lt=2**31, description="2 by default.")
+    opt_level: int | None = Field(
+        None, strict=False, ge=-(2**31), lt=2**31, description="2 by default."
+    )
     required_pass: list[str] | None = None
     disabled_pass: list[str] | None = None
     config: dict[str, Any] | None = None

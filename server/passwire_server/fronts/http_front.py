@@ -47,7 +47,11 @@ _SOURCE_TYPE, _BINARY_TYPE = "text/plain", "application/octet-stream"
 def create_app(service: Service, access: Access) -> FastAPI:
     # The stock documentation pages load scripts from other hosts.
     app = FastAPI(
-        title="Passwire", version=metadata.version("passwire"), openapi_url=None, docs_url=None
+        title="Passwire",
+        version=metadata.version("passwire"),
+        openapi_url=None,
+        docs_url=None,
+        responses=_PROBLEMS,
     )
     settings = service.settings
 
@@ -67,7 +71,7 @@ def create_app(service: Service, access: Access) -> FastAPI:
     @app.post(
         "/v1/run",
         openapi_extra=body_schema(RunCall),
-        responses={200: {"model": RunDocument, "content": {replies.EVENT_STREAM: {}}}, **_PROBLEMS},
+        responses={200: {"model": RunDocument, "content": {replies.EVENT_STREAM: {}}}},
     )
     async def run(request: Request, caller: Authenticated) -> Response:
         """Run a pipeline. With `Accept: text/event-stream`, events come as they happen."""
@@ -85,7 +89,7 @@ def create_app(service: Service, access: Access) -> FastAPI:
         "/v1/compile",
         openapi_extra=body_schema(CompileCall),
         response_class=Response,
-        responses={200: {"content": {_BINARY_TYPE: {}, _SOURCE_TYPE: {}}}, **_PROBLEMS},
+        responses={200: {"content": {_BINARY_TYPE: {}, _SOURCE_TYPE: {}}}},
     )
     async def compile_module(request: Request, caller: Authenticated) -> Response:
         """Compile a module. The body of the response is the artifact."""
@@ -103,30 +107,30 @@ def create_app(service: Service, access: Access) -> FastAPI:
             },
         )
 
-    @app.get("/v1/passes", responses=_PROBLEMS)
+    @app.get("/v1/passes")
     async def passes(caller: Authenticated, engine: str = "") -> list[dict[str, Any]]:
         """List an engine's passes, with their arguments."""
         catalog = await service.get_catalog(caller, pb.CatalogRequest(engine=engine))
         return [to_document(spec) for spec in catalog.passes]
 
-    @app.get("/v1/configs", responses=_PROBLEMS)
+    @app.get("/v1/configs")
     async def configs(caller: Authenticated, engine: str = "") -> list[dict[str, Any]]:
         """List an engine's config options."""
         catalog = await service.get_catalog(caller, pb.CatalogRequest(engine=engine))
         return [to_document(option) for option in catalog.configs]
 
-    @app.get("/v1/engines", responses=_PROBLEMS)
+    @app.get("/v1/engines")
     async def engines(caller: Authenticated) -> list[dict[str, Any]]:
         """List the engines, and what keeps any from running."""
         info = await service.get_server_info(caller, pb.ServerInfoRequest())
         return [to_document(engine) for engine in info.engines]
 
-    @app.get("/v1/server", responses=_PROBLEMS)
+    @app.get("/v1/server")
     async def server(caller: Authenticated) -> dict[str, Any]:
         """Give the server's versions and limits."""
         return to_document(await service.get_server_info(caller, pb.ServerInfoRequest()))
 
-    @app.get("/metrics", response_class=PlainTextResponse, responses=_PROBLEMS)
+    @app.get("/metrics", response_class=PlainTextResponse)
     async def metrics(caller: Authenticated) -> Response:
         """Give Prometheus metrics."""
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
@@ -135,12 +139,12 @@ def create_app(service: Service, access: Access) -> FastAPI:
     async def openapi(caller: Authenticated) -> dict[str, Any]:
         return app.openapi()
 
-    @app.get("/healthz", responses={"4XX": _PROBLEMS["4XX"]})
+    @app.get("/healthz")
     async def healthz() -> dict[str, str]:
         """Answer as long as the process lives."""
         return {"status": "ok"}
 
-    @app.get("/readyz", responses=_PROBLEMS)
+    @app.get("/readyz")
     async def readyz() -> dict[str, str]:
         """Answer when the server takes jobs."""
         if reason := service.why_not_ready:
