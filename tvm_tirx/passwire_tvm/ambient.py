@@ -33,8 +33,10 @@ def obstacle(module: IRModule) -> str | None:
 
 
 def note_override(operator: str, attribute: str, value: Any) -> None:
-    package = str(getattr(value, "__module__", None)).partition(".")[0]
-    if callable(value) and not isinstance(value, functools.partial) and package != tvm.__name__:
+    """The engine registers some of its own late, as its modules are imported."""
+    function = value.func if isinstance(value, functools.partial) else value
+    package = str(getattr(function, "__module__", None)).partition(".")[0]
+    if callable(value) and package not in ("tvm", "tvm_ffi"):
         _overridden[operator] = attribute
 
 
