@@ -1,6 +1,7 @@
 """Whatever a caller may give as a module."""
 
 import functools
+import json
 import os
 import sys
 from collections.abc import Callable
@@ -46,6 +47,12 @@ def read_input(module: Any, remember: bool, locations: pb.Locations | None) -> I
         return _from_bytes(module.encode(errors="backslashreplace"))
     if isinstance(module, bytes | bytearray | memoryview):
         return _from_bytes(bytes(module))
+    if hasattr(module, "operation"):
+        from passwire._mlir_dialect import MlirDialect, engine_of
+
+        if engine := engine_of(module):
+            native = MlirDialect(module)
+            return Input(native.save(module), native, engine)
     if "tvm_ffi" in sys.modules and hasattr(module, "same_as"):
         from passwire._tvm_dialect import TvmDialect
         from passwire_tvm.native import ENGINE
@@ -59,6 +66,14 @@ def read_input(module: Any, remember: bool, locations: pb.Locations | None) -> I
         f" not {type(module).__name__}",
         Code.INVALID_MODULE,
     )
+
+
+def read_text(path: Path) -> str:
+    data = read_file(path)
+    try:
+        return data.decode(json.detect_encoding(data))
+    except ValueError as error:
+        raise InvalidInput(f"{path} is not Unicode text: {error}") from None
 
 
 def _localize(path: str, response: pb.RunResponse) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 Context = Any
 Module = Any
 Operation = Any
+PassManager = Any
 
 _IGNORE_LOCATIONS = 1
 _KEEP_OPERAND_ORDER = 8  # Or else swapping the operands of an addition would be no change.
@@ -66,6 +67,10 @@ class Binding:
         self._unwrap = ctypes.PYFUNCTYPE(pointer, ctypes.py_object, ctypes.c_char_p)(
             ("PyCapsule_GetPointer", ctypes.pythonapi)
         )
+        self._capsule_names = {
+            kind: f"{self.wheel.root}.ir.{kind}._CAPIPtr".encode()
+            for kind in ("Operation", "Context")
+        }
 
     def new_context(self, multithreading: bool = False) -> Context:
         """A context as users of the binding get it, with every dialect loaded."""
@@ -84,11 +89,10 @@ class Binding:
 
     def equivalent(self, one: Operation, other: Operation, *, locations: bool) -> bool:
         flags = _KEEP_OPERAND_ORDER | (0 if locations else _IGNORE_LOCATIONS)
-        pointers = (self._pointer(op, "Operation") for op in (one, other))
+        name = self._capsule_names["Operation"]
+        pointers = self._unwrap(one._CAPIPtr, name), self._unwrap(other._CAPIPtr, name)
         return bool(self._equivalent(*pointers, flags))
 
     def loaded_dialect_count(self, context: Context) -> int:
-        return int(self._loaded_dialects(self._pointer(context, "Context")))
-
-    def _pointer(self, value: Any, kind: str) -> int:
-        return int(self._unwrap(value._CAPIPtr, f"{self.wheel.root}.ir.{kind}._CAPIPtr".encode()))
+        pointer = self._unwrap(context._CAPIPtr, self._capsule_names["Context"])
+        return int(self._loaded_dialects(pointer))

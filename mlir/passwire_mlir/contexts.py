@@ -7,9 +7,10 @@ warm context serves only those dialects and passes that keep no such state.
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 
-from passwire_mlir.binding import Binding, Context
+from passwire_mlir.binding import Binding, Context, PassManager
 from passwire_mlir.config import Config
 from passwire_protos.mlir_text import is_bytecode
 
@@ -24,6 +25,14 @@ _STATELESS_PASS = re.compile(
 _DIALECT_PREFIX = re.compile(rb"\b[a-z]\w*+(?=[.<])")
 # Past this size the run itself costs far more than a context.
 _MOST_WARM_BYTES = 256 << 10
+_MOST_KEPT_MANAGERS = 16
+
+
+@dataclass(frozen=True)
+class Warm:
+    context: Context
+    managers: dict[str, PassManager] = field(default_factory=dict)
+    """Ready to run, by their pipeline text."""
 
 
 class Contexts:
@@ -33,7 +42,7 @@ class Contexts:
         self.dialects = _dialects_of(binding, context)
         self._stateful = {name.encode() for name in set(self.dialects) - _STATELESS_DIALECTS}
         self._loaded = binding.loaded_dialect_count(context)
-        self._warm = context if binding.has_transient_scopes else None
+        self._warm = Warm(context) if binding.has_transient_scopes else None
 
     def can_be_warm(self, source: bytes, passes: Iterable[str], config: Config) -> bool:
         return (
@@ -46,24 +55,38 @@ class Contexts:
             and self._stateful.isdisjoint(_DIALECT_PREFIX.findall(source))
         )
 
+    def fresh(self, config: Config) -> Context:
+        # A remark from another thread would wait for the GIL, which the pass manager holds.
+        context = self._binding.new_context(config.multithreading and not config.remark_filters)
+        context.allow_unregistered_dialects = config.allow_unregistered_dialects
+        return context
+
     @contextmanager
-    def open(self, config: Config, warm: bool) -> Iterator[Context]:
+    def warm(self, config: Config, reusable: Iterable[str]) -> Iterator[Warm]:
         """No object of the IR may outlive the block, unless an exception ends it."""
-        if not warm:
-            # A remark from another thread would wait for the GIL, which the pass manager holds.
-            fresh = self._binding.new_context(config.multithreading and not config.remark_filters)
-            fresh.allow_unregistered_dialects = config.allow_unregistered_dialects
-            yield fresh
-            return
-        context, self._warm = self._warm or self._binding.new_context(), None
+        warm, self._warm = self._warm or Warm(self._binding.new_context()), None
+        context = warm.context
+        if len(warm.managers) > _MOST_KEPT_MANAGERS:
+            warm.managers.clear()
+        for pipeline in reusable:
+            if pipeline not in warm.managers:
+                self._prepare(pipeline, warm)
         context.allow_unregistered_dialects = config.allow_unregistered_dialects
         context.begin_transient_scope()
         # A traceback keeps the IR alive, so after an exception the context is dropped as it is.
-        yield context
+        yield warm
         unchanged = self._binding.loaded_dialect_count(context) == self._loaded
         if unchanged and not context._get_live_module_count():
             context.end_transient_scope()
-            self._warm = context
+            self._warm = warm
+
+    def _prepare(self, pipeline: str, warm: Warm) -> None:
+        """A first run sets a manager up. Outside any scope, what that makes is there to stay."""
+        with suppress(ValueError, self._binding.ir.MLIRError):  # The step will report it.
+            manager = self._binding.PassManager.parse(pipeline, warm.context)
+            empty = self._binding.ir.Module.parse("", warm.context)
+            manager.run(empty.operation)
+            warm.managers[pipeline] = manager
 
 
 def _dialects_of(binding: Binding, context: Context) -> list[str]:

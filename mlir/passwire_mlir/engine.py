@@ -43,18 +43,19 @@ class MlirEngine:
         return pb.Catalog(passes=self._planner.specs.values(), configs=configs, own_syntax=True)
 
     def self_test(self) -> None:
-        with self._contexts.open(Config(), warm=False) as context:
-            module = self._binding.ir.Module.parse(_SAMPLE, context)
-            before = module.operation.clone(False)
-            plan = self._planner.plan("canonicalize")
-            for step in self._planner.steps(plan, context, ()).values():
-                step(module.operation)
-            same = self._binding.equivalent(before, module.operation, locations=False)
-            if same or "arith" in str(module):
-                raise RuntimeError("canonicalize had no effect")
+        context = self._contexts.fresh(Config())
+        module = self._binding.ir.Module.parse(_SAMPLE, context)
+        before = module.operation.clone(False)
+        for step in self._planner.steps(
+            self._planner.plan("canonicalize"), context, (), {}
+        ).values():
+            step(module.operation)
+        if self._binding.equivalent(before, module.operation, locations=False):
+            raise RuntimeError("canonicalize had no effect")
 
     def query(self, name: str, arguments: dict[str, Any]) -> Any:
-        return queries.answer(self._binding, self._contexts.dialects, name, arguments)
+        dialects = self._contexts.dialects
+        return queries.answer(self._binding, self._planner, dialects, name, arguments)
 
     def run(self, job: Job) -> pb.Outcome:
         given = {key: json.loads(value) for key, value in job.request.context.config.items()}

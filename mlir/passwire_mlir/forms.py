@@ -10,6 +10,7 @@ from passwire_mlir.binding import Module, Operation
 from passwire_mlir.config import Config
 from passwire_protos import pb
 from passwire_protos.faults import Code, Fault
+from passwire_protos.mlir_text import shell_of
 from passwire_worker.job import Job
 
 _CHUNK_SEPARATOR = b"\n// -----\n"
@@ -51,8 +52,7 @@ def manifest(job: Job, chunks: Sequence[Saved], form: pb.Form) -> pb.Module:
     module = job.write_module(joined_text(chunks), form)
     if form == pb.FORM_FILE:
         # Text loses locations and the order of uses, and the next run in a chain needs both.
-        whole = pb.Blobs(blobs=[pb.Blob(data=chunk.bytecode) for chunk in chunks])
-        module.shell.CopyFrom(job.write(whole.SerializeToString()))
+        module.shell.CopyFrom(job.write(shell_of(chunk.bytecode for chunk in chunks)))
     return module
 
 

@@ -3,11 +3,12 @@
 import contextlib
 import dataclasses
 import functools
+import os
 import re
-from collections.abc import Callable, Collection, Container, Iterator
-from typing import Any
+import tempfile
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
 
-from passwire_mlir.binding import Binding, Context, Operation
+from passwire_mlir.binding import Binding, Context, Operation, PassManager
 from passwire_mlir.catalog import stock_passes
 from passwire_mlir.pipeline import ANY, MODULE, Node, nest, parse, split_options
 from passwire_mlir.plugins import PluginPass
@@ -21,6 +22,10 @@ _COMMON_ANCHORS = (MODULE, ANY, "func.func", "gpu.module", "gpu.func", "llvm.fun
 # The engine parses these late, and goes on without them if they are wrong.
 _PIPELINE_OPTIONS = ("default-pipeline", "op-pipelines", "pipeline")
 _MOST_PROBLEMS = 10
+_STDERR = 2
+# To set itself up, it collects the patterns of every operation.
+_CANONICALIZE = "canonicalize"
+_MOST_REUSED = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +35,8 @@ class Plan:
     """False if the text was a bare list, which stands for the members of builtin.module."""
     names: frozenset[str]
     """Every pass that it names, in options too."""
+    reusable: tuple[str, ...]
+    """The text of each step that is slow to set up, and keeps nothing from a run."""
 
 
 class Planner:
@@ -39,14 +46,28 @@ class Planner:
         self.specs = stock_passes(binding)
         self.specs |= {name: plugin.spec for name, plugin in self._plugins.items()}
         self.specs |= {spec.name: spec for spec in registry.pipelines}
+        self._added = {*self._plugins, *(spec.name for spec in registry.pipelines)}
         self.screen = Screen(self.specs, allowed)
         self._probe = binding.new_context()
         self.plan = functools.lru_cache(maxsize=128)(self._plan)
         self._is_generic = functools.cache(self._runs_on_any_operation)
 
-    def steps(self, plan: Plan, context: Context, disabled: Container[str]) -> Steps:
+    def steps(
+        self,
+        plan: Plan,
+        context: Context,
+        disabled: Container[str],
+        ready: Mapping[str, PassManager],
+    ) -> Steps:
         """What to run for each node that runs as one."""
-        return dict(self._steps(plan.root, (), context, disabled))
+        steps: Steps = {}
+        for node, anchors, kept in self._units(plan.root, (), disabled):
+            if plugin := self._plugins.get(node.name):
+                steps[node] = plugin.make(node, anchors)
+            else:
+                text = nest(anchors, kept)
+                steps[node] = (ready.get(text) or self._manager(text, context)).run
+        return steps
 
     def load_dependencies(self, plan: Plan, context: Context, disabled: Container[str]) -> None:
         """Load what every pass needs before the first one runs, as a single pass manager would."""
@@ -54,7 +75,7 @@ class Planner:
             lambda node: (
                 node.name in disabled
                 or node.name in self._plugins
-                or node.name == "canonicalize"  # It needs nothing, and is slow to set up.
+                or node.name == _CANONICALIZE  # It needs nothing.
             )
         )
         if rest and sum(1 for _ in plan.root.leaves()) > 1:
@@ -75,7 +96,10 @@ class Planner:
                 break
         if problems:
             raise Fault(Code.INVALID_PIPELINE, "; ".join(problems))
-        return Plan(root, written, frozenset(names))
+        slow = (
+            nest(anchors, leaf) for leaf, anchors in root.leaves() if leaf.name == _CANONICALIZE
+        )
+        return Plan(root, written, frozenset(names), tuple(dict.fromkeys(slow))[:_MOST_REUSED])
 
     def _expand(self, node: Node) -> Node:
         if node.members is not None:
@@ -101,32 +125,48 @@ class Planner:
         if node.name in self._plugins:
             return
         known = [option.name for option in spec.arguments]
+        # The engine has the last word, since its help text hides some options.
+        complaint = node.options and self._complaint(node)
         for name, value in split_options(node.options).items():
-            if name not in known and not self._accepts(node.name, name, value):
+            if name in _PIPELINE_OPTIONS and value:
+                inner = Node(ANY, members=parse(value), is_anchor=True)
+                yield from self._problems(inner, names)
+                for leaf, _ in inner.leaves():
+                    if leaf.name in self._added:
+                        yield f"{leaf.name} is a plugin's, so {node.name} can't run it"
+            elif f"no such option {name} " in f"{complaint} ":
                 yield unknown(f"{node.name} option", name, known)
-            elif name in _PIPELINE_OPTIONS and value:
-                yield from self._problems(Node(ANY, members=parse(value), is_anchor=True), names)
+                return
+        if complaint:
+            yield complaint
 
-    def _accepts(self, name: str, option: str, value: str | None) -> bool:
-        """The engine has the last word, since its help text hides some options."""
-        try:
-            self._manager((ANY,), Node(name, f"{option}={value or ''}"), self._probe)
-        except Fault:
-            return False
-        return True
+    def _complaint(self, node: Node) -> str:
+        """Say what is wrong with a pass's options. Most of that goes to standard error."""
+        with tempfile.TemporaryFile() as printed:
+            stderr = os.dup(_STDERR)
+            os.dup2(printed.fileno(), _STDERR)
+            try:
+                self._manager(nest([ANY], node), self._probe)
+            except Fault as fault:
+                printed.seek(0)
+                detail = " ".join(printed.read().decode(errors="replace").lstrip(": ").split())
+                return f"{fault}: {detail}" if detail else str(fault)
+            finally:
+                os.dup2(stderr, _STDERR)
+                os.close(stderr)
+        return ""
 
-    def _steps(
-        self, node: Node, anchors: tuple[str, ...], context: Context, disabled: Container[str]
-    ) -> Iterator[tuple[Node, Callable[[Operation], None]]]:
-        if plugin := self._plugins.get(node.name):
-            yield node, plugin.make(node, anchors)
-        elif node.members is None:
-            yield node, self._manager(anchors, node, context).run
-        elif anchors and (whole := self._indivisible(node, disabled)):
-            yield node, self._manager(anchors, whole, context).run
+    def _units(
+        self, node: Node, anchors: tuple[str, ...], disabled: Container[str]
+    ) -> Iterator[tuple[Node, tuple[str, ...], Node]]:
+        """Each node that runs as one, its anchors, and what is left of it to run."""
+        if node.members is None:
+            yield node, anchors, node
+        elif anchors and (kept := self._indivisible(node, disabled)):
+            yield node, anchors, kept
         else:
             for member in node.members:
-                yield from self._steps(member, node.inside(anchors), context, disabled)
+                yield from self._units(member, node.inside(anchors), disabled)
 
     def _indivisible(self, node: Node, disabled: Container[str]) -> Node | None:
         """`any` picks the operations that suit all of its passes, so one may limit the others."""
@@ -146,9 +186,9 @@ class Planner:
             return False
         return True
 
-    def _manager(self, anchors: tuple[str, ...], node: Node, context: Context) -> Any:
+    def _manager(self, text: str, context: Context) -> PassManager:
         try:
-            return self._binding.PassManager.parse(nest(anchors, node), context)
+            return self._binding.PassManager.parse(text, context)
         except ValueError as error:
             message = re.sub(r"\s*\n\s*", " ", str(error).strip())
             raise Fault(Code.INVALID_PIPELINE, message) from None

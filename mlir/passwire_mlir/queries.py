@@ -1,13 +1,16 @@
-"""Questions about a fresh context."""
+"""Questions that involve no module: about a fresh context, or about pipeline text."""
 
 from typing import Any
 
 from passwire_mlir.binding import Binding, Context
+from passwire_mlir.pipeline import nest
+from passwire_mlir.planner import Planner
 from passwire_mlir.reports import diagnostic_of, fault_of
 from passwire_protos.faults import Code, Fault, printable, unknown
 
 _ARGUMENTS: dict[str, dict[str, type]] = {
     "dialects": {},
+    "leaves": {"pipeline": str},
     "is_dialect_loaded": {"dialect_name": str},
     "is_registered_operation": {"operation_name": str},
     "get_num_threads": {"multithreading": bool},
@@ -15,13 +18,16 @@ _ARGUMENTS: dict[str, dict[str, type]] = {
 }
 
 
-def answer(binding: Binding, dialects: list[str], name: str, given: Any) -> Any:
+def answer(binding: Binding, planner: Planner, dialects: list[str], name: str, given: Any) -> Any:
     if name == "target":
         message = f"the {binding.engine} engine takes no target: give it in a pass's options"
         raise Fault(Code.INVALID_TARGET, message)
     arguments = _checked(name, given)
     if name == "dialects":
         return dialects
+    if name == "leaves":
+        leaves = planner.plan(arguments["pipeline"]).root.leaves()
+        return [{"name": leaf.name, "pipeline": nest(anchors, leaf)} for leaf, anchors in leaves]
     context = binding.new_context(arguments.pop("multithreading", False))
     context.allow_unregistered_dialects = arguments.pop("allow_unregistered_dialects", False)
     if name == "parse_type":

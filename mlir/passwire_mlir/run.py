@@ -9,7 +9,7 @@ from passwire_mlir.config import Config
 from passwire_mlir.contexts import Contexts
 from passwire_mlir.locations import with_files_renamed
 from passwire_mlir.pipeline import MODULE, nest
-from passwire_mlir.planner import Planner
+from passwire_mlir.planner import Planner, Steps
 from passwire_mlir.reports import Reporter, fault_of
 from passwire_mlir.sources import read_sources
 from passwire_mlir.stepping import Stepper
@@ -52,9 +52,7 @@ class Run:
         chunks: list[forms.Saved] = []
         failures: list[_Failed] = []
         for source in read_sources(self._job, self._config.split_input_file):
-            warm = self._contexts.can_be_warm(source, self._plan.names, self._config)
-            with self._contexts.open(self._config, warm) as context:
-                result = self._process(source, context, warm)
+            result = self._in_a_context(source)
             if isinstance(result, _Failed):
                 failures.append(result)
             else:
@@ -69,11 +67,21 @@ class Run:
             )
         return pb.Outcome(result=forms.manifest(self._job, chunks, self._request.result_form))
 
-    def _process(self, source: bytes, context: Context, warm: bool) -> forms.Saved | _Failed:
-        disabled = self._request.context.disabled_pass
-        steps = self._planner.steps(self._plan, context, disabled)
-        if not warm:
-            self._planner.load_dependencies(self._plan, context, disabled)
+    def _in_a_context(self, source: bytes) -> forms.Saved | _Failed:
+        plan, disabled = self._plan, self._request.context.disabled_pass
+        if self._contexts.can_be_warm(source, plan.names, self._config):
+            with self._contexts.warm(self._config, plan.reusable) as warm:
+                steps = self._planner.steps(plan, warm.context, disabled, warm.managers)
+                try:
+                    return self._process(source, warm.context, steps)
+                finally:
+                    steps.clear()  # Passes may hold what the scope is about to free.
+        context = self._contexts.fresh(self._config)
+        steps = self._planner.steps(plan, context, disabled, {})
+        self._planner.load_dependencies(plan, context, disabled)
+        return self._process(source, context, steps)
+
+    def _process(self, source: bytes, context: Context, steps: Steps) -> forms.Saved | _Failed:
         with self._reporter.listening(context):
             try:
                 module = self._load(source, context)
@@ -97,7 +105,7 @@ class Run:
         name = INPUT_NAME if is_bytecode(source) else self._config.source_name
         if name != INPUT_NAME or locations.prefix_map:
             # A second parse in one context would rename the resources.
-            with self._contexts.open(self._config, False) as other, self._reporter.listening(other):
+            with self._reporter.listening(other := self._contexts.fresh(self._config)):
                 source = with_files_renamed(self._parse(source, other), name, locations.prefix_map)
         module = self._parse(source, context)
         if locations.drop:
@@ -114,7 +122,7 @@ class Run:
         # A worker's current folder is its own scratch folder.
         (path := Path(SCRIPT_NAME)).write_bytes(text)
         try:
-            with self._contexts.open(self._config, False) as other, self._reporter.listening(other):
+            with self._reporter.listening(other := self._contexts.fresh(self._config)):
                 script = self._binding.ir.Module.parseFile(SCRIPT_NAME, other)
                 self._planner.screen.check_module(text, script)
             self._run_quietly(_PRELOAD, module)

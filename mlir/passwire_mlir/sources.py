@@ -1,13 +1,16 @@
 """From the bytes of a request to the sources that the engine parses."""
 
+import contextlib
 import itertools
 import json
 import re
 from collections.abc import Iterator
 
+from google.protobuf.message import DecodeError
+
 from passwire_protos import pb
 from passwire_protos.faults import Code, Fault
-from passwire_protos.mlir_text import is_bytecode
+from passwire_protos.mlir_text import is_bytecode, modules_in_shell
 from passwire_worker.job import Job
 
 MAX_DEPTH = 2000
@@ -25,7 +28,7 @@ def read_sources(job: Job, split: bool) -> Iterator[bytes]:
     if module.form != pb.FORM_FILE:
         raise Fault(Code.INVALID_MODULE, "an MLIR engine takes a file, not another engine's module")
     if module.shell.size:
-        yield from (blob.data for blob in pb.Blobs.FromString(job.read(module.shell)).blobs)
+        yield from _chained(job.read(module.shell))
         return
     data = job.read(module.parts[0])
     if is_bytecode(data):
@@ -40,6 +43,13 @@ def read_sources(job: Job, split: bool) -> Iterator[bytes]:
         # The padding keeps the line numbers those of the file.
         yield b"\n" * lines + chunk
         lines += chunk.count(b"\n")
+
+
+def _chained(shell: bytes) -> list[bytes]:
+    with contextlib.suppress(DecodeError):
+        if modules := modules_in_shell(shell):
+            return modules
+    raise Fault(Code.INVALID_MODULE, "the module's shell is not from a result of this engine")
 
 
 def _as_utf8(data: bytes) -> bytes:

@@ -1,6 +1,7 @@
-"""What client and worker both know of MLIR: its files' names, and diagnostics as it prints them."""
+"""What client and worker both know of MLIR: its files, and diagnostics as it prints them."""
 
 import re
+from collections.abc import Iterable
 
 from passwire_protos import pb
 
@@ -12,6 +13,15 @@ SCRIPT_NAME = "transform-script"
 
 def is_bytecode(data: bytes) -> bool:
     return data.startswith(b"ML\xefR")
+
+
+def shell_of(modules: Iterable[bytes]) -> bytes:
+    """A result's `shell`: the bytecode of its module, or of each chunk of a split input."""
+    return pb.Blobs(blobs=[pb.Blob(data=module) for module in modules]).SerializeToString()
+
+
+def modules_in_shell(shell: bytes) -> list[bytes]:
+    return [blob.data for blob in pb.Blobs.FromString(shell).blobs]
 
 
 def headline(diagnostic: pb.Diagnostic) -> str:

@@ -9,9 +9,9 @@ from typing import Any
 import click
 
 from passwire._cli.main import WANTS_JSON
+from passwire._cli.mlir_flags import MLIR_FLAGS, take_mlir_flags
 from passwire._client import Client
-from passwire._errors import InvalidInput
-from passwire._files import read_file
+from passwire._inputs import read_text
 from passwire._options import Options
 
 Command = Callable[..., Any]
@@ -36,13 +36,7 @@ def _note_json(ctx: click.Context, param: click.Parameter, wanted: bool) -> bool
 
 
 def _pipeline_text(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
-    if text is None or not text.startswith("@"):
-        return text
-    data = read_file(Path(text[1:]))
-    try:
-        return data.decode(json.detect_encoding(data))
-    except ValueError as error:
-        raise InvalidInput(f"{text[1:]} is not Unicode text: {error}") from None
+    return read_text(Path(text[1:])) if text and text.startswith("@") else text
 
 
 def _config_value(text: str) -> Any:
@@ -60,7 +54,8 @@ json_flag = click.option(
 
 def pipeline_flag(required: bool = True) -> Callable[[Command], Command]:
     text = "Pipeline text, or @FILE to read it from a file."
-    return click.option("-p", "--pipeline", required=required, callback=_pipeline_text, help=text)
+    names = ("-p", "--pipeline", "--pass-pipeline")
+    return click.option(*names, required=required, callback=_pipeline_text, help=text)
 
 
 def with_client(command: Command) -> Command:
@@ -95,6 +90,7 @@ def with_options(command: Command) -> Command:
         click.option(
             "--prefix-map", multiple=True, metavar="OLD=NEW", callback=_pairs, help="Remap them."
         ),
+        *MLIR_FLAGS,
     )
     @functools.wraps(command)
     def configured(**flags: Any) -> Any:
@@ -108,6 +104,7 @@ def with_options(command: Command) -> Command:
             timeout=flags.pop("timeout"),
             cache=not flags.pop("no_cache"),
         )
+        take_mlir_flags(flags, options)
         return command(options=options, **flags)
 
     return configured

@@ -9,6 +9,7 @@ from typing import NoReturn
 import click
 
 from passwire._errors import AccessDenied, Error, InvalidInput, RunError, Unavailable
+from passwire_protos.mlir_text import with_notes
 
 # A command's module is imported only when it runs, so a small job pays for nothing else.
 _COMMANDS = {
@@ -28,7 +29,10 @@ _COMMANDS = {
 # The last two are sysexits.h's EX_TEMPFAIL and EX_NOPERM.
 _EXIT_CODES = {RunError: 1, InvalidInput: 2, Unavailable: 75, AccessDenied: 77}
 _INTERNAL_EXIT_CODE = 70
+# Keys of click's `meta`, by which a command says what it prints.
 WANTS_JSON = "passwire.json"
+PRINTS_DIAGNOSTICS = "passwire.diagnostics"
+PRINTS_MODULE = "passwire.module"
 
 
 class _LazyGroup(click.Group):
@@ -46,7 +50,7 @@ class _LazyGroup(click.Group):
         try:
             super().invoke(ctx)
         except Error as error:
-            _fail(error, as_json=ctx.meta.get(WANTS_JSON, False))
+            _fail(error, ctx)
         except KeyboardInterrupt:
             sys.exit(128 + signal.SIGINT)
 
@@ -63,16 +67,28 @@ def exit_code_of(error: Error) -> int:
 
 
 def error_document(error: Error) -> dict[str, object]:
-    return {"ok": False, "code": error.code, "message": str(error), "pass": error.failure.pass_name}
+    document = {"ok": False, "code": error.code, "message": str(error)}
+    if error.diagnostics:
+        from passwire_protos.documents import to_document
+
+        document["diagnostics"] = [to_document(each) for each in error.diagnostics]
+    return document | {"pass": error.failure.pass_name}
 
 
 def error_text(error: Error) -> str:
     name = error.failure.pass_name
+    if error.diagnostics and click.get_current_context().meta.get(PRINTS_DIAGNOSTICS):
+        return f"{name} failed" if name else "the input is not valid"
     return f"{name} failed: {error}" if name and name not in str(error) else str(error)
 
 
-def _fail(error: Error, as_json: bool) -> NoReturn:
-    if as_json:
+def _fail(error: Error, ctx: click.Context) -> NoReturn:
+    if ctx.meta.get(WANTS_JSON):
         click.echo(json.dumps(error_document(error)))
+    elif ctx.meta.get(PRINTS_MODULE):
+        click.echo(error.failure.partial_output, nl=False)
+    if error.diagnostics and not ctx.meta.get(PRINTS_DIAGNOSTICS):
+        click.echo("\n".join(map(with_notes, error.diagnostics)), err=True)
+        ctx.meta[PRINTS_DIAGNOSTICS] = True
     click.echo(f"error: {error_text(error)}", err=True)
     sys.exit(exit_code_of(error))
