@@ -18,6 +18,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 NGINX_CONF = Path(__file__).parent.parent / "docker/nginx.conf"
 LOOPBACK = "127.0.0.1"
+# SeaweedFS would add six more volumes after the first write, and stall all writes meanwhile.
+ONE_VOLUME = {"WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
 NO_PROXY = {"NO_PROXY": LOOPBACK, "no_proxy": LOOPBACK}
 
 
@@ -128,7 +130,7 @@ class S3(Program):
         command += ["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]
         command += ["-master.telemetry=false", "-master.volumeSizeLimitMB=1024", "-volume.max=64"]
         command += ["-volume.minFreeSpace=0", "-master.electionTimeout=1s"]
-        super().__init__(folder, command, keys | {"HOME": str(folder)})
+        super().__init__(folder, command, keys | {"HOME": str(folder), **ONE_VOLUME})
         self.wait_until(self.takes_writes)
 
     def kill(self):
@@ -151,7 +153,7 @@ class S3(Program):
     def takes_writes(self):
         """The first write makes the bucket."""
         with suppress(Exception):
-            return self.objects().put("probe", bytes(4096))
+            return all(self.objects().put(f"probe/{n}", os.urandom(4096)) for n in range(8))
 
 
 class Dask(Program):

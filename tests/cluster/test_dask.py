@@ -1,5 +1,6 @@
 """Jobs on a real Dask cluster, whose workers run with a nanny and without."""
 
+import os
 import signal
 import site
 import venv
@@ -18,6 +19,7 @@ from farm import metric, wait_until
 from live_server import LiveServer
 from oracle import Recorder, assert_same, lowering, run_locally
 from test_compile import assert_matches_numpy
+from test_store import MB, heavy, run_and_check
 
 MODULE = kernels.library(1, 1)
 
@@ -61,7 +63,7 @@ def flags(probe_flags, tmp_path_factory):
         "@register_pass()\n"
         "def say_pid(): return module_pass(say, opt_level=0, name='test.SayPid')\n"
     )
-    return (*probe_flags, "--plugin", plugin)
+    return (*probe_flags, "--plugin", os.path.relpath(plugin))
 
 
 @pytest.fixture(scope="module")
@@ -116,6 +118,12 @@ def test_a_steered_run_stays_on_the_server(dask, client):
     for instruments, on_a_node in (([], True), ([Consenting()], False)):
         result = client.run(MODULE, "test.Pid", instruments=instruments, cache=False)
         assert bool(host_of(dask, int(result.module.attrs["pid"]))) == on_a_node
+
+
+def test_a_large_job_stays_on_the_server(head, client):
+    before = jobs(head, "server"), jobs(head, "node")
+    run_and_check(client, heavy(1, 8 * MB))
+    assert jobs(head, "server") > before[0] and jobs(head, "node") == before[1]
 
 
 def test_a_segfault_is_a_result_on_both_kinds_of_node(head, dask, client, threads, capsys):

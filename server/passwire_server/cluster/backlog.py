@@ -16,7 +16,7 @@ from passwire_server.cluster.metrics import STORE_BACKLOG, STORE_DROPPED
 
 _MOST_KEYS = 50_000
 _WRITERS = 16
-# What nobody waits for stays out of the way of the request that brought it.
+# A short run shares what it made as it ends, and a long one as it goes.
 _DELAY_SECONDS = 0.25
 _RETRY_SECONDS = 2.0
 # Objects expire by the bucket's own rules, so having seen one is no lasting proof.
@@ -82,9 +82,11 @@ class Backlog:
                 await self._progress.wait()
 
     async def close(self, seconds: float) -> None:
+        self._start()
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await self.share([*self._waiting, *self._writing], recheck=False)
+                while self._writers:
+                    await asyncio.wait(self._writers)
         self._waiting.clear()
         for writer in self._writers:
             writer.cancel()

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
@@ -51,7 +52,7 @@ class Roster:
         self.crews: dict[str, Crew] = {}
         self.topic = f"passwire-{secrets.token_hex(8)}"
         self._address = address
-        self._settings = settings.model_dump_json(include=_NODE_SETTINGS)
+        self._settings = _node_settings(settings)
         self._local = local
         self._on_change = on_change
         self._on_report = on_report
@@ -148,6 +149,16 @@ class Roster:
         finally:
             if last_reason:
                 DASK_REFUSED.remove(terms.engine, name)
+
+
+def _node_settings(settings: Settings) -> str:
+    """A node has a working folder of its own, so the paths of plugins are made absolute."""
+    plugins = []
+    for entry in settings.plugin:
+        engine, equals, plugin = entry.rpartition("=")
+        absolute = os.path.abspath(plugin) if plugin.endswith(".py") else plugin
+        plugins.append(engine + equals + absolute)
+    return settings.model_copy(update={"plugin": plugins}).model_dump_json(include=_NODE_SETTINGS)
 
 
 async def _objection(client: Any, terms: Terms, ours: pb.Catalog, address: str) -> str:

@@ -49,11 +49,12 @@ class SharedStore(Store):
                 found |= await self.get(absent)
         return found
 
-    async def put(self, values: Mapping[bytes, bytes]) -> None:
+    async def put(self, values: Mapping[bytes, bytes], made: bool = True) -> None:
         if values:
             await self._meet(next(iter(values))[:TENANT_BYTES])
         await super().put(values)
-        self._backlog.add(values)
+        if made:
+            self._backlog.add(values)
 
     async def share(self, keys: Sequence[bytes], recheck: bool = False) -> None:
         await self._backlog.share(keys, recheck)

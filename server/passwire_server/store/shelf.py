@@ -14,6 +14,8 @@ _INLINE_BYTES = 256 << 10
 # Any blob may be 1 MiB, so reads start small and grow while the blobs prove to be.
 _FIRST_READ_COUNT = 16
 _READ_BYTES = 4 << 20
+# A longer search lets other requests run between its reads.
+_KEYS_WITHOUT_PAUSE = 1024
 
 
 class Kind(Enum):
@@ -48,12 +50,11 @@ class Shelf:
         return {key[len(prefix) :]: value for key, value in found.items()}
 
     async def put(self, kind: Kind, values: Mapping[bytes, bytes], made: bool = True) -> None:
-        """What was `made` here, unlike what a client sent, no one else has."""
         prefix = self._prefix + kind.value
         entries = {prefix + digest: value for digest, value in values.items()}
         if made:
             self._written += entries
-        await self._store.put(entries)
+        await self._store.put(entries, made)
 
     async def share(self, blobs: Iterable[bytes], recheck: bool = False) -> None:
         """Let other servers see these blobs, and all that was made through this shelf."""
@@ -166,10 +167,9 @@ class BlobSpace:
             found = await self._shelf.get(Kind.BLOB, rest[start : start + count])
             yield found
             start += count
-            if sum(map(len, found.values())) < _READ_BYTES // 16:
-                count = 2 * _FIRST_READ_COUNT
-            else:
-                count = _READ_BYTES >> 20
+            small = sum(map(len, found.values())) < _READ_BYTES // 16
+            count = 2 * _FIRST_READ_COUNT if small else _READ_BYTES >> 20
+            if not small or start > _KEYS_WITHOUT_PAUSE:
                 await asyncio.sleep(0)
 
 

@@ -55,7 +55,8 @@ class Store:
         self._used.update(found)
         return found
 
-    async def put(self, values: Mapping[bytes, bytes]) -> None:
+    async def put(self, values: Mapping[bytes, bytes], made: bool = True) -> None:
+        """What was not `made` here came from a client, which can send it to any server."""
         self._keep_in_memory(values)
         self._unwritten.update(values)
         self._unwritten_bytes += sum(map(len, values.values()))
