@@ -107,6 +107,10 @@ class Bundle:
     def run_on(self, connection: Connection, timeout: float | None) -> RemoteRun:
         request = _essentials(self.request)
         request.no_cache = True
+        # A failure outside any pass may lie in making the very form that was asked for.
+        form_matters = request.result_form and self.failure.code and not self.failure.pass_name
+        if not form_matters and request.result_form not in manifests.COMPILED_FORMS:
+            request.result_form = pb.FORM_FILE
         if timeout is not None:
             request.timeout_seconds = request_from({"timeout": timeout}).timeout_seconds
         return RemoteRun(connection, request, self.module)

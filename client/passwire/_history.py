@@ -61,7 +61,7 @@ class History:
         span, side = edge
         section = self._section_of[span]
         if isinstance(section, RemotePasses):
-            section.run.snapshots.take([span.moments[side]], section.run.source.manifest.form)
+            section.run.snapshots.take([span.moments[side]], section.form)
         return section.module_at(span, side)
 
     def file_at(self, edge: Edge, form: pb.Form) -> bytes:

@@ -1,7 +1,7 @@
 """Cutting a reproducer down to the failing pass and its input. Each cut is proved by running it."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from passwire._bundle import Bundle
@@ -106,30 +106,34 @@ def _own_text(
         return None
     specs = {spec.factory: spec for spec in catalog.passes if spec.factory}
     specs |= {spec.name: spec for spec in catalog.passes}
-    nodes = parse_pipeline(whole.request.pipeline)
-    written = list(_leaves(nodes, () if whole.request.direct else ("sequential",)))
-    path = _path_of(kept)
-    known = [(within, node, specs[node.name]) for within, node in written if node.name in specs]
-    # Prerequisites run between the written passes, and would upset the count.
-    if not any(kept.span.name in spec.info.required for spec in catalog.passes):
-        namesakes = [node for within, node, spec in known if (*within, spec.info.name) == path]
-        earlier = sum(_path_of(timed) == path for timed in timeline[: timeline.index(kept)])
-        makers = {spec.name for within, _, spec in known if (*within, spec.info.name) == path}
-        if earlier < len(namesakes) and len(makers) == 1:
-            return str(namesakes[earlier])
+    if node := _written_as(whole.request, specs, timeline, kept):
+        return str(node)
     spec = specs.get(kept.span.name)
     return str(Node(spec.name)) if spec and not spec.arguments else None
 
 
-def _path_of(timed: Timed) -> tuple[str, ...]:
-    return tuple(each.span.name for each in timed.lineage)
+def _written_as(
+    request: pb.RunRequest, specs: Mapping[str, pb.PassSpec], timeline: list[Timed], kept: Timed
+) -> Node | None:
+    """Follow the pass's place in the trace through the pipeline text, as far as that goes."""
 
+    def span_name(node: Node) -> str:
+        spec = specs.get(node.name) if node.members is None else None
+        return spec.info.name if spec and not spec.pipeline else node.name
 
-def _leaves(
-    nodes: Sequence[Node], within: tuple[str, ...]
-) -> Iterator[tuple[tuple[str, ...], Node]]:
-    for node in nodes:
-        if node.members is None:
-            yield within, node
-        else:
-            yield from _leaves(node.members, (*within, node.name))
+    # Prerequisites run between the written passes, and would upset the count.
+    if any(kept.span.name in spec.info.required for spec in specs.values()):
+        return None
+    nodes = parse_pipeline(request.pipeline)
+    if not request.direct:
+        nodes = (Node(timeline[0].span.name, members=nodes),)
+    found = None
+    for timed in kept.lineage:
+        siblings = timed.parent.children if timed.parent else [timed]
+        earlier = [each.span.name for each in siblings[: siblings.index(timed)]]
+        namesakes = [node for node in nodes if span_name(node) == timed.span.name]
+        if (count := earlier.count(timed.span.name)) >= len(namesakes):
+            return None
+        found = namesakes[count]
+        nodes = found.members or ()
+    return found

@@ -4,8 +4,9 @@ import functools
 from dataclasses import dataclass, field
 from typing import Any
 
-from passwire._dialects import Dialect
+from passwire._dialects import Dialect, TextDialect
 from passwire._remote_run import RemoteRun
+from passwire_protos import pb
 from passwire_protos.spans import Span, SpanFolder
 
 
@@ -47,7 +48,13 @@ class RemotePasses:
         return self.folder.spans
 
     def module_at(self, span: Span, edge: int) -> Any:
-        return self.dialect.load(self.run.snapshot(span.moments[edge]))
+        return self.dialect.load(self.run.snapshot(span.moments[edge], self.form))
+
+    @property
+    def form(self) -> pb.Form:
+        """The one that the dialect loads. A bundle's module may be in groups, and is read as text."""
+        as_text = isinstance(self.dialect, TextDialect)
+        return pb.FORM_FILE if as_text else self.run.source.manifest.form
 
 
 Section = LocalPass | RemotePasses

@@ -2,7 +2,6 @@
 
 import difflib
 import itertools
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,9 +17,10 @@ from passwire_report.changes import (
     digests_in,
     lines_of,
 )
+from passwire_report.embedding import size_of
 
 MOST_PASSES = 400
-PAGE_BYTES = 3_500_000
+PAGE_BYTES = 3_300_000
 _FUNCTION_BYTES = 1_500_000
 _READ_BYTES = 32 << 20
 _BYTES_PER_LINE_NUMBER = 6
@@ -81,7 +81,7 @@ class Excerpts:
                 continue
             if (index := self._diff(change, contents)) is not None:
                 self.entries.setdefault(span, []).append((change.function, index))
-                self._room -= len(change.function) + _BYTES_PER_ENTRY
+                self._room -= size_of(change.function) + _BYTES_PER_ENTRY
         return {"lines": list(self._lines), "texts": self._texts, "diffs": self._diffs}
 
     def _diff(self, change: Change, contents: Contents) -> int | None:
@@ -89,12 +89,12 @@ class Excerpts:
         if key not in self._diff_indexes:
             sides = [lines_of(part, contents) for part in (change.before, change.after)]
             fresh = list(set(itertools.chain(*sides)).difference(self._lines))
-            size = len(json.dumps(fresh)) + sum(map(len, sides)) * _BYTES_PER_LINE_NUMBER
+            size = size_of(fresh) + sum(map(len, sides)) * _BYTES_PER_LINE_NUMBER
             if size > self._room:
                 return None
             before, after = map(self._text, key, sides)
             same = matching_runs(*sides)
-            self._room -= size + len(json.dumps(same))
+            self._room -= size + size_of(same)
             self._diff_indexes[key] = len(self._diffs)
             self._diffs.append({"before": before, "after": after, "same": same})
         return self._diff_indexes[key]

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from passwire_protos import pb
+from passwire_report.embedding import size_of
 
 _PAGE_BYTES = 300_000
 _LONGEST = 20_000
-_BYTES_PER_MESSAGE = 40
 
 
 def clipped(text: str, limit: int = _LONGEST) -> str:
@@ -32,7 +32,7 @@ class Messages:
                 continue
             kind, text = _worded(event)
             kept.append((kind, clipped(text.rstrip("\n"))))
-            self._room -= len(kept[-1][1]) + _BYTES_PER_MESSAGE
+            self._room -= size_of(kept[-1])
         return kept
 
 

@@ -16,12 +16,14 @@ from passwire_protos import manifests, pb
 from passwire_protos.blobs import Contents
 from passwire_protos.passinfo import DEFAULT_OPT_LEVEL
 from passwire_protos.spans import Span, failed_span
+from passwire_report.embedding import embedded, size_of
 from passwire_report.excerpts import MOST_PASSES, Excerpts
 from passwire_report.messages import Messages, clipped
 from passwire_report.timeline import Timed, lay_out, roots_of
 
 _MOST_ROWS = 5000
 _LONGEST_NAME = 200
+_NAMES_BYTES = 300_000
 _LONGEST_SETTING = 2000
 _SCRIPTS = ("elements.js", "code.js", "diff.js", "detail.js", "tree.js")
 
@@ -63,7 +65,8 @@ class Page:
             "language": "mlir" if self.requests and "mlir" in self.requests[0].engine else "python",
         }
         return _template().render(
-            data=data,
+            data=embedded(data),
+            unfinished=self._failed is not None,
             counts=self._counts(),
             settings=self._settings(),
             failure=self.failure,
@@ -74,7 +77,10 @@ class Page:
     def _rows_that_fit(self) -> list[Timed]:
         failing = (timed.lineage for timed in self._timeline if timed.span is self._failed)
         kept = set(next(failing, ()))
-        kept.update(sorted(self._timeline, key=lambda timed: timed.span.depth)[:_MOST_ROWS])
+        room = _NAMES_BYTES
+        for timed in sorted(self._timeline, key=lambda timed: timed.span.depth)[:_MOST_ROWS]:
+            if (room := room - size_of(timed.span.name[:_LONGEST_NAME])) >= 0:
+                kept.add(timed)
         return [timed for timed in self._timeline if timed in kept]
 
     def _describe(
@@ -163,6 +169,5 @@ def _template() -> jinja2.Template:
         f" script-src {allowed(script)}; base-uri 'none'; form-action 'none'"
     )
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     constants = {"style": style, "script": script, "policy": policy}
     return environment.from_string(asset("page.html"), constants)
