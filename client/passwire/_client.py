@@ -213,7 +213,9 @@ class Client:
         request.engine = request.engine or given.engine
         if self._locations and not given.relocated:
             request.locations.CopyFrom(self._locations)
-        return RemoteRun(self._connection, request, given.source), given.dialect
+        run = RemoteRun(self._connection, request, given.source)
+        run.localize = given.localize
+        return run, given.dialect
 
     def _execute(
         self, module: Any, request: pb.RunRequest, options: Options
