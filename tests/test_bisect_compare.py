@@ -7,8 +7,8 @@ import pytest
 from tvm_tirx import ir, tirx
 
 import passwire
-from kernels import library
-from oracle import assert_same
+from kernels import gpu_scale, library
+from oracle import CUDA, assert_same
 from passwire.tirx import PassContext, Sequential
 
 MODULE = library(2, seed=1)
@@ -49,6 +49,14 @@ def test_bisect_looks_inside_a_stock_pipeline(client):
     found = client.bisect(MODULE, "tirx.pipeline", check, target="llvm")
     assert found.span.name == "tirx.UnrollLoop"
     assert "after tirx.UnrollLoop" in found.diff()
+
+
+def test_a_pass_answers_for_its_own_work_and_not_the_pass_that_it_calls(grpc_client):
+    module = library(1, seed=1, kinds=[gpu_scale])
+    found = grpc_client.bisect(module, "tirx.pipeline", lambda m: len(m.functions) < 2, target=CUDA)
+    assert found.span.name == "tirx.SplitHostDevice"
+    assert found.trace[found.trace.index(found.span) + 1].depth > found.span.depth
+    assert found.span in found.trace.diffs()
 
 
 def test_when_no_pass_is_to_blame(grpc_client):

@@ -6,12 +6,12 @@ import zipfile
 from contextlib import suppress
 
 import pytest
-from conftest import PLUGIN_FLAGS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from tvm_tirx import ir, tirx
 
 import passwire
+from conftest import PLUGIN_FLAGS, ROOT
 from kernels import library, parse
 from live_server import LiveServer
 from oracle import assert_same
@@ -29,7 +29,8 @@ def failure_of(call, *arguments, **options):
 
 @pytest.fixture(scope="module")
 def fresh(tmp_path_factory):
-    with LiveServer(tmp_path_factory.mktemp("fresh"), *PLUGIN_FLAGS) as live:
+    doomed = ("--plugin", ROOT / "tests/plugins/doomed_plugin.py")
+    with LiveServer(tmp_path_factory.mktemp("fresh"), *PLUGIN_FLAGS, *doomed) as live:
         yield live
 
 
@@ -83,36 +84,36 @@ def test_a_cut_keeps_the_failing_passs_own_arguments(client):
     assert_same(failure_of(client.replay, cut).trace.before(0), UNROLLED)
 
 
-def looping_to_n(kind):
-    """The stock pipeline can neither unroll nor vectorize a loop of unknown length."""
-    source = f"""
+UNROLLS_TO_N = """
 @T.function
 def main(A: T.Tensor((64,), "float32"), n: T.int32):
-    for i in T.{kind}(0, n):
+    for i in T.unroll(0, n):
         A[i] = T.float32(0)
 """
-    return ir.IRModule({"main": parse(source)})
 
 
 @pytest.mark.parametrize("compiles", [False, True])
-@pytest.mark.parametrize(
-    ("kind", "name", "by_vetoes"),
-    [("unroll", "tirx.UnrollLoop", False), ("vectorized", "tirx.VectorizeLoop", True)],
-)
-def test_a_cut_inside_a_stock_pipeline_runs_only_the_failing_pass(
-    grpc_client, tmp_path, compiles, kind, name, by_vetoes
-):
+def test_a_cut_inside_a_stock_pipeline_runs_only_the_failing_pass(grpc_client, compiles):
+    module = ir.IRModule({"main": parse(UNROLLS_TO_N)})
     if compiles:
-        error = failure_of(grpc_client.compile, looping_to_n(kind), "llvm")
+        error = failure_of(grpc_client.compile, module, "llvm")
     else:
-        error = failure_of(grpc_client.run, looping_to_n(kind), "tirx.pipeline", target="llvm")
-    cut = grpc_client.reduce(error.bundle())
-    # Only the pipeline knows the arguments that it gives to VectorizeLoop.
-    assert cut.note.startswith(f"Kept {name} and") and ("vetoed" in cut.note) == by_vetoes
-    again = failure_of(grpc_client.replay, cut.save(tmp_path / "cut.zip"))
-    assert (again.pass_name, str(again)) == (name, str(error))
-    assert "ok" not in {span.status for span in again.trace}
-    assert_same(again.trace.before(name), error.trace.before(name))
+        error = failure_of(grpc_client.run, module, "tirx.pipeline", target="llvm")
+    again = failure_of(grpc_client.replay, grpc_client.reduce(error.bundle()))
+    assert ([span.name for span in again.trace], str(again)) == (["tirx.UnrollLoop"], str(error))
+    assert_same(again.trace.before(0), error.trace.before("tirx.UnrollLoop"))
+
+
+def test_a_pass_whose_arguments_are_hidden_is_cut_out_by_vetoes(fresh, tmp_path):
+    client = fresh.connect()
+    pipeline = "tirx.StmtSimplify,test.doomed"
+    error = failure_of(client.run, MODULE, pipeline, required_pass=["tirx.StmtSimplify"])
+    cut = client.reduce(error.bundle())
+    assert cut.note.startswith("Kept test.Fail and its input.") and "vetoed" in cut.note
+    again = failure_of(client.replay, cut.save(tmp_path / "cut.zip"))
+    assert str(again) == "hidden"
+    assert {span.status for span in again.trace} == {"failed", "vetoed"}
+    assert_same(again.trace.before("test.Fail"), error.trace.before("test.Fail"))
 
 
 def test_a_timeout_and_a_chained_input_and_the_context_are_kept(grpc_client, tmp_path):
@@ -122,9 +123,8 @@ def test_a_timeout_and_a_chained_input_and_the_context_are_kept(grpc_client, tmp
     error = failure_of(grpc_client.run, earlier, pipeline, **options)
     path = error.bundle().save(tmp_path / "slow.zip")
     assert isinstance(failure_of(grpc_client.replay, path), passwire.DeadlineExceeded)
-    grpc_client.replay(path, timeout=100).save(tmp_path / "out.json")
     expected = UNROLLED.with_attr("costly", 1).with_attr("label", "kept")
-    assert_same((tmp_path / "out.json").read_text(), expected)
+    assert_same(grpc_client.replay(path, timeout=100).module, expected)
 
 
 def test_a_drop_in_failure_holds_the_stretch_that_failed(grpc_client):

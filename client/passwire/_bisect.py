@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from passwire._errors import InvalidInput
+from passwire._steps import steps_of
 from passwire._trace import Trace
 from passwire_protos import pb
 from passwire_protos.spans import Span
@@ -50,11 +51,11 @@ class Bisection:
 
 
 def bisect(trace: Trace, check: Check, readable: bool) -> Bisection:
-    done = [span for span in trace._history.steps() if span.status == "ok"]
+    done = [(step.span, step.ends[AFTER]) for step in steps_of(trace._history) if step.ends]
     first = next((span for span in trace if span.status != "skipped"), None)
     if first is None:
         return Bisection(None, False, 0, trace)
-    edges = [(first, BEFORE), *((span, AFTER) for span in done)]
+    edges = [(first, BEFORE), *(edge for _, edge in done)]
     checks = 0
 
     def fails(edge: Edge) -> bool:
@@ -65,7 +66,7 @@ def bisect(trace: Trace, check: Check, readable: bool) -> Bisection:
     if not fails(edges[-1]):
         return Bisection(None, False, checks, trace)
     index = bisect_left(edges, True, hi=len(edges) - 1, key=fails)
-    return Bisection(done[index - 1] if index else None, True, checks, trace)
+    return Bisection(done[index - 1][0] if index else None, True, checks, trace)
 
 
 def _holds(trace: Trace, check: Check, edge: Edge, readable: bool) -> bool:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from passwire._connection import Connection
 from passwire._dialects import Dialect, TextDialect
-from passwire._errors import Error, InvalidInput, RunError
+from passwire._errors import Error, InvalidInput
 from passwire._inputs import read_input
 from passwire._instruments import Instruments
 from passwire._observer import InstrumentObserver
@@ -195,12 +195,12 @@ class Client:
         request.pipeline, request.result_form = printable(pipeline), form
         return Result(*self._execute(module, request, options))
 
-    def _attempt(
-        self, module: Any, pipeline: str, options: Options
-    ) -> tuple[Trace, RunError | None]:
+    def _attempt(self, module: Any, pipeline: str, options: Options) -> tuple[Trace, Error | None]:
         try:
             return self.run(module, pipeline, **options).trace, None
-        except RunError as error:
+        except Error as error:
+            if not error.trace or error.trace.failure is None:
+                raise
             return error.trace, error
 
     def _compile(self, module: Any, form: pb.Form, options: Options) -> Artifact:

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from passwire._errors import InvalidInput
 from passwire._history import contents_from
 from passwire._sources import Source
+from passwire._steps import Step, steps_of
 from passwire._trace import Trace
 from passwire_protos import pb
 from passwire_protos.spans import Span
 from passwire_report.changes import AFTER, BEFORE, Edge, changes_between, digests_in, unified_diff
 from passwire_report.table import one_line, outcome_of
 
-_Pair = tuple[Span | None, Span | None]
+_Pair = tuple[Step | None, Step | None]
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,7 +38,8 @@ class Comparison:
 
     def __repr__(self) -> str:
         if self.same:
-            return "The runs give the same IR after every pass."
+            ending = "" if self.same_result else ", and fail in the same pass"
+            return f"The runs give the same IR after every pass{ending}."
         if self.name is None:
             return "The runs start from different modules."
         lines = [f"The runs part at {one_line(self.name)}."]
@@ -61,64 +63,70 @@ class _Side:
             reason = f": {trace.failure.message}" if trace.failure else ""
             raise InvalidInput(f"a run has no passes to compare{reason}")
         self.history = trace._history
-        self.steps = self.history.steps()
+        self.steps = steps_of(self.history)
         self.failed = trace.failure is not None or root.status == "failed"
-        done = [span for span in self.steps if span.status == "ok"]
-        self.start: Edge = (root, BEFORE)
-        self.end: Edge = (done[-1], AFTER) if done else self.start
-        self.changes = [(span, AFTER) for span in done if span.changed]
-        self.listings = self.history.take([self.start, *self.changes, self.end], pb.FORM_LISTING)
-        self.now = self.listings[self.start]
+        edges = [(root, BEFORE), *(step.ends[AFTER] for step in self.steps if step.ends)]
+        self.end = edges[-1]
+        self.listings = self.history.take(edges, pb.FORM_LISTING)
+        self.now = self.listings[root, BEFORE]
 
-    def advance(self, span: Span | None) -> None:
-        if span is not None:
-            self.now = self.listings.get((span, AFTER), self.now)
+    def advance(self, step: Step | None) -> None:
+        if step and step.ends:
+            self.now = self.listings[step.ends[AFTER]]
+
+    def saved(self, edges: list[Edge]) -> list[pb.Module]:
+        taken = self.history.take(edges, pb.FORM_FILE)
+        return [taken[edge].manifest for edge in edges]
 
 
 def compare(first: Trace, second: Trace) -> Comparison:
     left, right = _Side(first), _Side(second)
-    traces = (first, second)
+
+    def parting(pair: _Pair, same_result: bool, diff: str = "") -> Comparison:
+        ours, theirs = (step.span if step else None for step in pair)
+        return Comparison(False, same_result, (first, second), ours, theirs, diff)
+
     ends_differ = _differ(left.listings[left.end], right.listings[right.end])
     same_result = not (ends_differ or left.failed or right.failed)
     pairs = list(_aligned(left.steps, right.steps))
     for pair in ((None, None), *pairs):
         left.advance(pair[0])
         right.advance(pair[1])
-        failures = {span.name if span and span.status == "failed" else None for span in pair}
-        if len(failures) > 1:
-            return Comparison(False, False, traces, *pair)
+        if _failing(pair[0]) != _failing(pair[1]):
+            return parting(pair, False)
         if _differ(left.now, right.now):
-            return Comparison(False, same_result, traces, *pair, _diff(left.now, right.now))
+            return parting(pair, same_result, _diff(left.now, right.now))
     if unprinted := _unprinted_parting(left, right, pairs):
         remark = "The IR reads the same. What differs is not printed, such as a constant's data.\n"
-        return Comparison(False, False, traces, *unprinted, remark)
-    return Comparison(True, same_result, traces)
+        return parting(unprinted, False, remark)
+    return Comparison(True, same_result, (first, second))
 
 
-def _aligned(left: list[Span], right: list[Span]) -> Iterator[_Pair]:
-    names = ([span.name for span in steps] for steps in (left, right))
-    matcher = difflib.SequenceMatcher(None, next(names), next(names), autojunk=False)
+def _failing(step: Step | None) -> str | None:
+    return step.span.name if step and not step.ends and step.span.status == "failed" else None
+
+
+def _aligned(left: list[Step], right: list[Step]) -> Iterator[_Pair]:
+    ours, theirs = ([step.span.name for step in steps] for steps in (left, right))
+    matcher = difflib.SequenceMatcher(None, ours, theirs, autojunk=False)
     for _, left_start, left_end, right_start, right_end in matcher.get_opcodes():
         yield from itertools.zip_longest(left[left_start:left_end], right[right_start:right_end])
 
 
 def _unprinted_parting(left: _Side, right: _Side, pairs: list[_Pair]) -> _Pair | None:
-    """Find a pass that got the same saved module in both runs, and made two different ones."""
-
-    def saved(side: _Side, edges: list[Edge]) -> dict[Edge, pb.Module]:
-        taken = side.history.take(edges, pb.FORM_FILE)
-        return {edge: source.manifest for edge, source in taken.items()}
-
-    if saved(left, [left.end])[left.end] == saved(right, [right.end])[right.end]:
+    """Find a pass that changed the same saved module into two different ones."""
+    if left.saved([left.end]) == right.saved([right.end]):
         return None
-    ran = [(a, b) for a, b in pairs if a and b and a.status == b.status == "ok"]
-    changed = [(a, b) for a, b in ran if a.changed or b.changed]
-    ours = saved(left, [(a, edge) for a, _ in changed for edge in (BEFORE, AFTER)])
-    theirs = saved(right, [(b, edge) for _, b in changed for edge in (BEFORE, AFTER)])
-    for a, b in changed:
-        if ours[a, BEFORE] == theirs[b, BEFORE] and ours[a, AFTER] != theirs[b, AFTER]:
-            return a, b
-    return None
+    changed = [
+        (a, b)
+        for a, b in pairs
+        if a and b and a.ends and b.ends and a.span.changed | b.span.changed
+    ]
+    ours = left.saved([edge for a, _ in changed for edge in a.ends or ()])
+    theirs = right.saved([edge for _, b in changed for edge in b.ends or ()])
+    same = [a == b for a, b in zip(ours, theirs, strict=True)]
+    verdicts = zip(changed, same[BEFORE::2], same[AFTER::2], strict=True)
+    return next((pair for pair, before, after in verdicts if before and not after), None)
 
 
 def _differ(left: Source, right: Source) -> bool:

@@ -37,6 +37,13 @@ class Error(Exception):
     def diagnostics(self) -> list[pb.Diagnostic]:
         return list(self.failure.diagnostics)
 
+    def bundle(self) -> "Bundle":
+        """All that it takes to fail again elsewhere. Save it, and see `passwire replay`."""
+        if self.trace is None:
+            raise Unsupported("this error has no run: none had begun, or it was pickled since")
+        made: Bundle = self.trace.bundle()
+        return made
+
 
 class InvalidInput(Error):
     """The module, pipeline, context or target is wrong, or past a limit."""
@@ -67,13 +74,6 @@ class RunError(Error):
     def pass_name(self) -> str:
         """The innermost pass that was running."""
         return self.failure.pass_name
-
-    def bundle(self) -> "Bundle":
-        """All that it takes to fail again elsewhere. Save it, and see `passwire replay`."""
-        if self.trace is None:
-            raise Unsupported("this error has lost its run, as it does when it is pickled")
-        made: Bundle = self.trace.bundle()
-        return made
 
 
 class PassError(RunError):

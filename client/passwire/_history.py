@@ -11,16 +11,7 @@ from passwire_protos import blobs, manifests, pb
 from passwire_protos.blobs import Contents
 from passwire_protos.faults import Fault
 from passwire_protos.spans import Span
-from passwire_report.changes import (
-    AFTER,
-    BEFORE,
-    Edge,
-    changes_between,
-    digests_in,
-    parts_by_name,
-    unified_diff,
-)
-from passwire_report.timeline import Timed, lay_out, roots_of
+from passwire_report.changes import Edge, changes_between, digests_in, unified_diff
 
 if TYPE_CHECKING:
     from passwire._local_snapshots import LocalSnapshots
@@ -30,6 +21,7 @@ if TYPE_CHECKING:
 class History:
     def __init__(self, section_of: Mapping[Span, Section]) -> None:
         self._section_of = section_of
+        self.spans = list(section_of)
 
     def take(
         self, edges: Collection[Edge], form: pb.Form, errors: list[Error] | None = None
@@ -69,19 +61,20 @@ class History:
         contents = contents_from([source], manifests.module_digests(source.manifest))
         return blobs.join(source.manifest.parts[0], contents)
 
-    def diffs(self, spans: Sequence[Span]) -> dict[Span, str]:
-        edges = [(span, edge) for span in spans for edge in (BEFORE, AFTER)]
-        taken = self.take(edges, pb.FORM_LISTING)
-        changes = {
-            span: changes_between(taken[span, BEFORE].manifest, taken[span, AFTER].manifest)
-            for span in spans
-        }
-        digests = digests_in(change for found in changes.values() for change in found)
+    def diffs(self, stretches: Sequence[tuple[Span, Edge, Edge]]) -> dict[Span, str]:
+        """A unified diff for each pass whose stretches changed the printed IR."""
+        taken = self.take([edge for _, *ends in stretches for edge in ends], pb.FORM_LISTING)
+        changes = [
+            (span, changes_between(taken[start].manifest, taken[end].manifest))
+            for span, start, end in stretches
+        ]
+        digests = digests_in(change for _, found in changes for change in found)
         contents = contents_from(taken.values(), digests)
-        return {
-            span: unified_diff(found, contents, (f"before {span.name}", f"after {span.name}"))
-            for span, found in changes.items()
-        }
+        diffs: dict[Span, str] = {}
+        for span, found in changes:
+            if text := unified_diff(found, contents, (f"before {span.name}", f"after {span.name}")):
+                diffs[span] = diffs.get(span, "") + text
+        return diffs
 
     def render(self, page: "Page") -> str:
         """A page is worth having even when the server can no longer give its IR."""
@@ -95,49 +88,6 @@ class History:
             errors.append(error)
         page.notes += [f"Some IR could not be fetched: {error}" for error in errors[:1]]
         return page.render(contents)
-
-    def steps(self) -> list[Span]:
-        """The passes that the module went through, in order of their ends.
-
-        A pass that runs others gives way to them, and stays only if it did more afterwards. One
-        that runs passes on a module of its own making, as constant folding does, is a single step.
-        """
-        roots = roots_of(lay_out(self._section_of))
-        opened: dict[Timed, bool] = {}
-        level = roots
-        while level := [timed for timed in level if timed.children]:
-            opened |= self._open(level)
-            level = [child for timed in level if timed in opened for child in timed.children]
-
-        def flatten(timed: Timed) -> list[Span]:
-            if timed not in opened:
-                return [timed.span]
-            inner = [span for child in timed.children for span in flatten(child)]
-            return [*inner, timed.span] if opened[timed] else inner
-
-        return [span for root in roots for span in flatten(root)]
-
-    def _open(self, holders: list[Timed]) -> dict[Timed, bool]:
-        """Those that pass their module on, and whether each is a step of its own as well."""
-        opened: dict[Timed, bool] = {}
-        probes: dict[Timed, list[Edge]] = {}
-        for timed in holders:
-            span = timed.span
-            ran = [child.span for child in timed.children if child.span.status in ("ok", "failed")]
-            if not ran:
-                opened[timed] = span.changed or span.status == "failed"
-                continue
-            probes[timed] = [(span, BEFORE), (ran[0], BEFORE)]
-            if span.status == ran[-1].status == "ok":
-                probes[timed] += [(span, AFTER), (ran[-1], AFTER)]
-        taken = self.take([edge for edges in probes.values() for edge in edges], pb.FORM_LISTING)
-        for timed, edges in probes.items():
-            given, passed_on, *ends = (taken[edge].manifest for edge in edges)
-            names = parts_by_name(given).keys()
-            if given == passed_on or names & {n for p in passed_on.parts for n in p.functions}:
-                blames_child = timed.span.status == timed.children[-1].span.status == "failed"
-                opened[timed] = bool(changes_between(*ends)) if ends else not blames_child
-        return opened
 
     @functools.cached_property
     def _local(self) -> "LocalSnapshots":

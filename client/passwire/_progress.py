@@ -97,7 +97,7 @@ def live_progress(title: str = "Running") -> Progress | None:
     """None where nobody would see it. Batches run in other threads, and have their own bar."""
     if threading.current_thread() is not threading.main_thread():
         return None
-    shell = sys.modules["IPython"].get_ipython() if "ipykernel" in sys.modules else None
+    shell = sys.modules["IPython"].get_ipython() if "IPython.display" in sys.modules else None
     in_notebook = hasattr(shell, "kernel")
     if not (in_notebook or os.isatty(2)) or os.environ.get("PASSWIRE_PROGRESS") == "0":
         return None

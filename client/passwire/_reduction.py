@@ -1,13 +1,14 @@
 """Cutting a reproducer down to the failing pass and its input. Each cut is proved by running it."""
 
 import dataclasses
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from passwire._bundle import Bundle
 from passwire._connection import Connection
 from passwire._dialects import TextDialect
-from passwire._errors import InvalidInput, RunError
+from passwire._errors import Error, InvalidInput
 from passwire._remote_run import RemoteRun
 from passwire._sections import RemotePasses
 from passwire_protos import manifests, pb
@@ -23,7 +24,7 @@ def reduce(connection: Connection, bundle: Bundle, timeout: float | None) -> Bun
     if whole.failure is None:
         raise InvalidInput("the bundle does not fail on this server, so there is nothing to cut")
     original = Bundle.of(whole)
-    failed = failed_span(spans)
+    failed = failed_span(spans, whole.failure)
     if failed is None:
         return dataclasses.replace(original, note="Kept whole: it fails outside any pass.")
     timeline = lay_out(spans)
@@ -49,8 +50,11 @@ def reduce(connection: Connection, bundle: Bundle, timeout: float | None) -> Bun
 
 def _run_quietly(run: RemoteRun) -> list[Span]:
     run.echoes = False
-    with suppress(RunError):
+    try:
         run.execute()
+    except Error:
+        if run.failure is None:
+            raise
     return RemotePasses(run, TextDialect()).spans
 
 
@@ -103,13 +107,25 @@ def _own_text(
 ) -> str | None:
     """Pipeline text for one pass, where its arguments are known for sure."""
     if catalog.own_syntax:
-        return None
+        return _as_the_engine_writes_it(whole, timeline, kept)
     specs = {spec.factory: spec for spec in catalog.passes if spec.factory}
     specs |= {spec.name: spec for spec in catalog.passes}
     if node := _written_as(whole.request, specs, timeline, kept):
         return str(node)
     spec = specs.get(kept.span.name)
     return str(Node(spec.name)) if spec and not spec.arguments else None
+
+
+def _as_the_engine_writes_it(whole: RemoteRun, timeline: list[Timed], kept: Timed) -> str | None:
+    arguments = json.dumps({"pipeline": whole.request.pipeline})
+    query = pb.QueryRequest(engine=whole.request.engine, name="leaves", arguments=arguments)
+    leaves = json.loads(whole.connection.ask("Query", query).answer)
+    so_far = timeline[timeline.index(kept.lineage[0]) : timeline.index(kept) + 1]
+    names = [timed.span.name for timed in so_far if not timed.children]
+    # They differ if a whole nest of passes was skipped.
+    if kept.children or names != [leaf["name"] for leaf in leaves[: len(names)]]:
+        return None
+    return str(leaves[len(names) - 1]["pipeline"])
 
 
 def _written_as(

@@ -52,7 +52,7 @@ class RemotePasses:
 
     @property
     def form(self) -> pb.Form:
-        """The one that the dialect loads. A bundle's module may be in groups, and is read as text."""
+        """The one that the dialect loads. A bundle may hold groups, yet is read as text."""
         as_text = isinstance(self.dialect, TextDialect)
         return pb.FORM_FILE if as_text else self.run.source.manifest.form
 

@@ -86,11 +86,16 @@ class Trace(Sequence[Span]):
     def diff(self, which: Span | str | int) -> str:
         """A unified diff of each function that a pass changed."""
         span = self._having_module(which, 1)
-        return self._history.diffs([span])[span] if span.status == "ok" else ""
+        if span.status != "ok":
+            return ""
+        return self._history.diffs([(span, (span, 0), (span, 1))]).get(span, "")
 
     def diffs(self) -> dict[Span, str]:
-        """The diff of each pass that changed the IR, but for those that only hold such passes."""
-        return self._history.diffs([span for span in self._history.steps() if span.changed])
+        """The diff of each pass that changed the IR, less the work of the passes that it ran."""
+        from passwire._steps import steps_of
+
+        steps = steps_of(self._history)
+        return self._history.diffs([(step.span, *step.ends) for step in steps if step.ends])
 
     def table(self) -> str:
         """Total and self times as plain text."""

@@ -84,11 +84,14 @@ class SpanFolder:
         self._moment += 1
 
 
-def failed_span(spans: Sequence[Span]) -> Span | None:
+def failed_span(spans: Sequence[Span], failure: pb.Failure | None) -> Span | None:
     """The innermost pass that was running when the run ended, if it ended early."""
     unfinished: list[Span] = []
     for span in spans:
         del unfinished[span.depth :]
         if span.status == "failed" and len(unfinished) == span.depth:
             unfinished.append(span)
-    return unfinished[-1] if unfinished else None
+    if unfinished or failure is None:
+        return unfinished[-1] if unfinished else None
+    # With a split input, the chunks after the one that failed still run.
+    return next((s for s in spans if (s.status, s.name) == ("failed", failure.pass_name)), None)

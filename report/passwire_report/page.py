@@ -43,7 +43,7 @@ class Page:
 
     def __post_init__(self) -> None:
         self._timeline = lay_out(self.spans)
-        self._failed = failed_span(self.spans)
+        self._failed = failed_span(self.spans, self.failure)
         self._rows = self._rows_that_fit()
         self.excerpts = Excerpts([timed.span for timed in self._rows], self._failed)
 

@@ -10,7 +10,7 @@ from passwire._cli.flags import FILE, json_flag, with_client
 from passwire._cli.run import document_of
 from passwire._cli.views import say_last
 from passwire._client import Client
-from passwire._errors import RunError
+from passwire._errors import Error
 from passwire_report.table import one_line
 
 
@@ -55,7 +55,9 @@ def _replay(
 ) -> dict[str, object]:
     try:
         product = client.replay(bundle, timeout=timeout)
-    except RunError as error:
+    except Error as error:
+        if error.trace is None or error.trace.failure is None:
+            raise
         if report:
             error.trace.save_report(report)
         if quiet:

@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from passwire._cli.flags import FILE, Command
-from passwire._errors import Error, RunError
+from passwire._errors import Error
 from passwire._trace import Trace
 from passwire_protos.data_dir import default_data_dir
 
@@ -43,9 +43,11 @@ class Views:
         if self.perfetto:
             trace.save_perfetto(self.perfetto)
         if self.print_after_change:
+            from passwire_report.table import one_line
+
             for span, diff in trace.diffs().items():
-                click.secho(f"=== {span.name} ===", bold=True, err=True)
-                echo_diff(diff or "The change does not show in the printed IR.\n", err=True)
+                click.secho(f"=== {one_line(span.name)} ===", bold=True, err=True)
+                echo_diff(diff, err=True)
         if self.timing:
             click.echo(trace.table(), err=True)
         if self.link:
@@ -55,13 +57,13 @@ class Views:
     def on_failure(self) -> Iterator[None]:
         try:
             yield
-        except RunError as error:
-            if error.trace is not None:
+        except Error as error:
+            if error.trace is not None and error.trace.failure is not None:
                 _without_hiding_the_failure(functools.partial(self._leave_bundle, error))
                 _without_hiding_the_failure(functools.partial(self.show, error.trace))
             raise
 
-    def _leave_bundle(self, error: RunError) -> None:
+    def _leave_bundle(self, error: Error) -> None:
         import shlex
 
         path = error.bundle().save(self.bundle or _new_bundle_path())

@@ -16,7 +16,7 @@ function story(pass) {
   if (pass.status === "vetoed") return "Skipped, because it was vetoed, as by an instrument's should_run.";
   if (pass.status === "failed") {
     const place = `Started on the ${pass.where === "client" ? "client" : "server"}`;
-    return `${place} and did not finish.${pass.index === data.failed ? " The run ended here." : ""}`;
+    return `${place} and did not finish.${pass.index === data.failed ? " This is where the run failed." : ""}`;
   }
   const share = `${((100 * total) / (data.seconds || 1)).toFixed(1)}% of the run`;
   const itself = pass.children.length ? `, ${duration(own)} in itself` : "";

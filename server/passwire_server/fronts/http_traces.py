@@ -45,7 +45,7 @@ def add_trace_routes(app: FastAPI, service: Service, access: Access) -> None:
     @app.get(PAGE_PATH + "{secret}", include_in_schema=False)
     async def page(secret: str, request: Request) -> Response:
         run = service.recent.find(secret)
-        if run is None:
+        if run is None or not access.knows(run.caller):
             raise Fault(Code.NOT_FOUND, "there is no such run, or its link has expired")
         await request.receive()  # The empty body. The next message is a disconnection.
         return HTMLResponse(await while_connected(request, _render(service, run)), headers=_PRIVATE)
