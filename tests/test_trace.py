@@ -139,5 +139,5 @@ def test_a_page_stays_under_five_megabytes_however_large_the_run(filler):
         contents |= pieces
     html = page.render({digest: contents[digest] for digest in page.excerpts.choose(listings)})
     assert 1e6 < len(html.encode()) < 5e6
-    for left_out in ("nested passes (15,000)", "diffs of passes", "single functions", "messages ("):
-        assert left_out in html
+    assert "leaves out 15,000 of the most deeply nested passes, 4,600 of the passes" in html
+    assert "of the functions" in html and "of the messages" in html

@@ -153,11 +153,27 @@ def test_the_servers_page_opens_with_no_token(show, grpc_client):
 
 
 def test_the_page_says_what_it_left_out(show, grpc_client, monkeypatch):
-    monkeypatch.setattr("passwire_report.excerpts.PAGE_BYTES", 4000)
+    monkeypatch.setattr("passwire_report.excerpts._PAGE_BYTES", 4000)
     page = show(grpc_client.run(MODULE, "tirx.StmtSimplify,tirx.UnrollLoop").trace.html())
-    assert "diffs of single functions" in page.inner_text("#notes")
+    assert "of the functions' diffs" in page.inner_text("#notes")
     row(page, "tirx.UnrollLoop").click()
     assert "1 function left out" in page.inner_text(".left-out")
+
+
+def test_passes_run_on_another_module_start_folded(show, grpc_client):
+    @ir.transform.module_pass(opt_level=0, name="folding")
+    def folding(module, context):
+        tirx.transform.UnrollLoop()(ir.IRModule({"scratch": MODULE["matmul_0001"]}))
+        return module.with_attr("folded", 1)
+
+    with PassContext(client=grpc_client) as context:
+        Sequential([folding])(MODULE)
+    page = show(context.runs[-1].trace.html())
+    assert page.inner_text(SELECTED) == "folding"
+    assert row(page, "tirx.UnrollLoop").count() == 0
+    page.keyboard.press("ArrowRight")
+    page.keyboard.press("n")
+    assert "scratch" in page.inner_text(".function summary")
 
 
 def test_a_run_in_which_no_pass_ran(show):

@@ -75,12 +75,15 @@ def pass_names(names: Iterable[str] | None, keyword: str) -> list[str]:
 def target_text(target: Any) -> str:
     if target is None:
         return ""
-    return json.dumps(target, default=_embedded) if isinstance(target, dict) else str(target)
+    is_data = isinstance(target, dict) or hasattr(target, "export")
+    return json.dumps(target, default=_embedded) if is_data else str(target)
 
 
 def _embedded(target: Any) -> Any:
-    """A dict may hold a Target as its host."""
-    return json.loads(str(target))
+    """A Target and its containers. Its own text is stale after `with_host`."""
+    if hasattr(target, "export"):
+        return target.export()
+    return dict(target.items()) if isinstance(target, Mapping) else list(target)
 
 
 def _config_text(key: str, value: Any) -> str:

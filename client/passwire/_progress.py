@@ -16,9 +16,6 @@ _MEGABYTE = 1e6
 
 Display = Callable[[], AbstractContextManager[Callable[[str], object]]]
 
-# A hook may look at a snapshot during a run, and one line is enough.
-_showing = threading.Lock()
-
 
 class Progress:
     def __init__(self, display: Display, title: str) -> None:
@@ -27,8 +24,10 @@ class Progress:
         self._open: list[str] = []
         self._finished = 0
         self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._show, args=(display,), daemon=True)
-        self._thread.start()
+        self._display = display
+        self._started = time.monotonic()
+        self._showing = threading.Lock()
+        _watcher.add(self)
 
     def counting(self, source: Source) -> Source:
         return _CountedSource(source, self._note_upload)
@@ -48,26 +47,55 @@ class Progress:
 
     def close(self) -> None:
         self._closed.set()
-        self._thread.join()
+        _watcher.open.remove(self)
+        with self._showing:
+            pass  # The line is gone before the caller prints.
 
     def _note_upload(self, done: int, total: int, size: int) -> None:
         sending = f"uploading, {done / total:.0%} ({size / _MEGABYTE:.1f} MB sent)"
         self._doing = sending if done < total else "waiting for the server"
 
-    def _show(self, display: Display) -> None:
-        started = time.monotonic()
-        if self._closed.wait(_DELAY_SECONDS) or not _showing.acquire(blocking=False):
-            return
-        from passwire_report.table import one_line
+    def show_if_due(self) -> None:
+        """Return at once, or else at the run's end."""
+        with self._showing:
+            if self._closed.is_set() or time.monotonic() - self._started < _DELAY_SECONDS:
+                return
+            from passwire_report.table import one_line
 
-        try:
-            with display() as show:
+            with self._display() as show:
                 while not self._closed.is_set():
-                    seconds = time.monotonic() - started
+                    seconds = time.monotonic() - self._started
                     show(f"{self._title} for {seconds:.0f} s: {one_line(self._doing)}")
                     self._closed.wait(_REFRESH_SECONDS)
-        finally:
-            _showing.release()
+
+
+class _Watcher:
+    """One thread looks now and then for a run that has lasted, so that short ones start none."""
+
+    def __init__(self) -> None:
+        self.open: list[Progress] = []
+        self._thread: threading.Thread | None = None
+        self._lock = threading.Lock()
+
+    def add(self, progress: Progress) -> None:
+        with self._lock:
+            self.open.append(progress)
+            if self._thread is None or not self._thread.is_alive():
+                self._thread = threading.Thread(target=self._watch, daemon=True)
+                self._thread.start()
+
+    def _watch(self) -> None:
+        while True:
+            time.sleep(_REFRESH_SECONDS)
+            with self._lock:
+                # A hook may take a snapshot during a run, and the outer line is enough.
+                if not (outermost := self.open[:1]):
+                    self._thread = None
+                    return
+            outermost[0].show_if_due()
+
+
+_watcher = _Watcher()
 
 
 class _CountedSource:

@@ -19,11 +19,11 @@ from passwire_report.changes import (
 )
 from passwire_report.embedding import size_of
 
-MOST_PASSES = 400
-PAGE_BYTES = 3_300_000
+_MOST_PASSES = 400
+_PAGE_BYTES = 3_300_000
 _FUNCTION_BYTES = 1_500_000
 _READ_BYTES = 32 << 20
-_BYTES_PER_LINE_NUMBER = 6
+_BYTES_PER_LINE = 10
 _BYTES_PER_ENTRY = 80
 # Matching takes up to the product of the two lengths.
 _MOST_LINE_PAIRS = 50_000_000
@@ -37,7 +37,7 @@ class Excerpts:
     def __init__(self, spans: Sequence[Span], failed: Span | None) -> None:
         changed = sorted((span for span in spans if span.changed), key=lambda span: span.depth)
         self._failed = failed
-        self._shown = changed[:MOST_PASSES]
+        self._shown = changed[:_MOST_PASSES]
         self.edges: list[Edge] = [(span, edge) for span in self._shown for edge in (BEFORE, AFTER)]
         self.edges += [(failed, BEFORE)] if failed else []
         self.totals: dict[Span, int] = {}
@@ -48,10 +48,11 @@ class Excerpts:
         self._chosen: list[tuple[Span, Change]] = []
         self._lines: dict[str, int] = {}
         self._texts: list[list[int]] = []
+        self._indents: list[list[int]] = []
         self._text_indexes: dict[_Key, int] = {}
         self._diffs: list[dict[str, Any]] = []
         self._diff_indexes: dict[tuple[_Key, _Key], int] = {}
-        self._room = PAGE_BYTES
+        self._room = _PAGE_BYTES
 
     def choose(self, listings: Mapping[Edge, pb.Module]) -> list[bytes]:
         """Return the digests to read. Passes take turns, so that each gets some of the room."""
@@ -82,14 +83,18 @@ class Excerpts:
             if (index := self._diff(change, contents)) is not None:
                 self.entries.setdefault(span, []).append((change.function, index))
                 self._room -= size_of(change.function) + _BYTES_PER_ENTRY
-        return {"lines": list(self._lines), "texts": self._texts, "diffs": self._diffs}
+        tables = {"texts": self._texts, "indents": self._indents, "diffs": self._diffs}
+        return {"lines": list(self._lines), **tables}
 
     def _diff(self, change: Change, contents: Contents) -> int | None:
         key = (_key(change.before), _key(change.after))
         if key not in self._diff_indexes:
             sides = [lines_of(part, contents) for part in (change.before, change.after)]
-            fresh = list(set(itertools.chain(*sides)).difference(self._lines))
-            size = size_of(fresh) + sum(map(len, sides)) * _BYTES_PER_LINE_NUMBER
+            new = [
+                lines for k, lines in zip(key, sides, strict=True) if k not in self._text_indexes
+            ]
+            fresh = {line.lstrip(" ") for lines in new for line in lines}.difference(self._lines)
+            size = size_of(list(fresh)) + sum(map(len, new)) * _BYTES_PER_LINE
             if size > self._room:
                 return None
             before, after = map(self._text, key, sides)
@@ -102,7 +107,9 @@ class Excerpts:
     def _text(self, key: _Key, lines: list[str]) -> int:
         if key not in self._text_indexes:
             self._text_indexes[key] = len(self._texts)
-            self._texts.append([self._lines.setdefault(line, len(self._lines)) for line in lines])
+            bare = [line.lstrip(" ") for line in lines]
+            self._texts.append([self._lines.setdefault(line, len(self._lines)) for line in bare])
+            self._indents.append([len(a) - len(b) for a, b in zip(lines, bare, strict=True)])
         return self._text_indexes[key]
 
 

@@ -17,7 +17,7 @@ from passwire_protos.blobs import Contents
 from passwire_protos.passinfo import DEFAULT_OPT_LEVEL
 from passwire_protos.spans import Span, failed_span
 from passwire_report.embedding import embedded, size_of
-from passwire_report.excerpts import MOST_PASSES, Excerpts
+from passwire_report.excerpts import Excerpts
 from passwire_report.messages import Messages, clipped
 from passwire_report.timeline import Timed, lay_out, roots_of
 
@@ -137,12 +137,13 @@ class Page:
         excerpts = self.excerpts
         functions = sum(excerpts.totals.values()) - sum(map(len, excerpts.entries.values()))
         counted = {
-            "the most deeply nested passes": len(self._timeline) - len(self._rows),
-            f"diffs of passes past the first {MOST_PASSES}": excerpts.beyond_limit,
-            "diffs of single functions": functions,
-            "messages": messages.left_out,
+            "of the most deeply nested passes": len(self._timeline) - len(self._rows),
+            "of the passes' diffs": excerpts.beyond_limit,
+            "of the functions' diffs": functions,
+            "of the messages": messages.left_out,
         }
-        return [f"Left out: {what} ({count:,})." for what, count in counted.items() if count]
+        parts = [f"{count:,} {what}" for what, count in counted.items() if count]
+        return [f"To stay small, this page leaves out {', '.join(parts)}."] if parts else []
 
 
 def framed(page: str) -> str:

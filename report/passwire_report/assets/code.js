@@ -1,6 +1,8 @@
 // One line of IR: its syntax colors, and the words in which it differs from another.
 const LONGEST_COLORED_LINE = 4000;
 const MOST_TOKEN_PAIRS = 250000;
+// Half of Python's four spaces is enough, and spares room.
+const INDENT_SCALE = data.language === "python" ? 0.5 : 1;
 const SYNTAX = {
   python: {
     comment: /#.*/,
@@ -55,7 +57,7 @@ function markDifferences(left, right) {
 
 function codeCell(line, tokens, state) {
   const cell = element("div", `code ${state}`);
-  cell.style.setProperty("--indent", line.length - line.trimStart().length);
+  cell.style.setProperty("--indent", (line.length - line.trimStart().length) * INDENT_SCALE);
   for (const { text, kind, differs } of tokens) {
     const plain = kind === "plain" && !differs;
     cell.append(plain ? text : element("span", differs ? `${kind} differs` : kind, text));

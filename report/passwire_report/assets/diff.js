@@ -3,7 +3,8 @@ const CONTEXT_ROWS = 3;
 const ROWS_AT_ONCE = 400;
 const MOST_LINE_PAIRS = 10000;
 
-const linesOf = (text) => data.texts[text].map((line) => data.lines[line]);
+const linesOf = (text) =>
+  data.texts[text].map((line, at) => " ".repeat(data.indents[text][at]) + data.lines[line]);
 
 // Within a changed stretch, puts each line beside the one that it most resembles, keeping order.
 function pairUp(left, right) {

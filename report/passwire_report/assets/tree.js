@@ -12,12 +12,23 @@ passes.forEach((pass, index) => {
   parent?.children.push(pass);
 });
 
+// Constant folding runs whole pipelines on functions of its own making, which would bury the rest.
+function changedInside(pass) {
+  const names = pass.children.flatMap((child) => [...(child.functions ?? []).map(([name]) => name), ...changedInside(child)]);
+  const own = new Set((pass.functions ?? []).map(([name]) => name));
+  const known = pass.status === "ok" && (!pass.changed || own.size === pass.functionCount);
+  pass.aside = known && pass.depth > 0 && names.length > 0 && !names.some((name) => own.has(name));
+  return pass.aside ? [] : [...new Set(names)];
+}
+const roots = passes.filter((pass) => !pass.parent);
+roots.forEach(changedInside);
+
 // Unfolds level by level, while the tree stays short enough to take in.
-for (let level = passes.filter((pass) => !pass.parent), rows = 0; level.length; ) {
-  const next = level.flatMap((pass) => pass.children);
-  rows += next.length;
-  for (const pass of level) pass.open = !pass.depth || rows <= MOST_ROWS_UNFOLDED;
-  level = next;
+for (let level = roots, rows = 0; level.length; ) {
+  const holders = level.filter((pass) => !pass.aside);
+  level = holders.flatMap((pass) => pass.children);
+  rows += level.length;
+  for (const pass of holders) pass.open = !pass.depth || rows <= MOST_ROWS_UNFOLDED;
 }
 
 function pillsOf(pass) {
@@ -66,7 +77,7 @@ function drawTree() {
   visible = passes.filter((pass) => kept.has(pass) && unfolded(pass.parent));
   for (const pass of visible) {
     pass.row ??= rowOf(pass);
-    if (pass.children.length) pass.row.setAttribute("aria-expanded", pass.open);
+    if (pass.children.length) pass.row.setAttribute("aria-expanded", Boolean(pass.open));
   }
   tree.replaceChildren(...visible.map((pass) => pass.row));
   if (passes.length && !visible.length) tree.append(element("p", "dim", "No pass matches."));
@@ -111,7 +122,9 @@ function switchTheme() {
   root.dataset.theme = (root.dataset.theme ?? system) === "dark" ? "light" : "dark";
 }
 
-const isChange = (pass) => pass.changed && !pass.children.some((child) => child.changed) && matches(pass);
+const setAside = (pass) => pass && ((pass.aside && !pass.open) || setAside(pass.parent));
+const isChange = (pass) =>
+  pass.changed && (pass.aside || !pass.children.some((child) => child.changed)) && !setAside(pass.parent) && matches(pass);
 const step = (by) => select(visible[visible.indexOf(selected) + by]);
 const PAGE_KEYS = {
   j: () => step(1),

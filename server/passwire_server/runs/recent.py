@@ -27,7 +27,7 @@ class RecentRun:
     """Serialized, as are the others, which makes their size known and small."""
     module: bytes
     responses: list[bytes] = field(default_factory=list)
-    """With only their events and failure."""
+    """Without their modules."""
     size: int = 0
     cut_short: bool = False
     ending: bytes = b""
@@ -80,7 +80,12 @@ class RecentRuns:
 
 
 def _add_events(run: RecentRun, response: pb.RunResponse) -> None:
-    events = pb.RunResponse(events=response.events, cached=response.cached).SerializeToString()
+    # Copying all and clearing some is several times faster than copying the events one by one.
+    copy = pb.RunResponse()
+    copy.CopyFrom(response)
+    for name in ("blobs", "result", "snapshots", "failure"):
+        copy.ClearField(name)
+    events = copy.SerializeToString()
     run.cut_short = run.size + len(events) > _RUN_BYTES
     if not run.cut_short:
         run.responses.append(events)
