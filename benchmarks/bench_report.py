@@ -7,6 +7,7 @@ from pathlib import Path
 from time import perf_counter
 
 from tvm_tirx import ir, tirx
+from tvm_tirx.ir.transform.instrument import DumpIR
 from tvm_tirx.target import Target
 
 from browser import chromium
@@ -36,7 +37,7 @@ def rows(count: int = 64) -> Iterator[Row]:
         # Once only: it takes minutes.
         pipeline = tirx.get_tir_pipeline("tirx", target=Target("llvm", host="llvm"))[0]
         started = perf_counter()
-        with ir.transform.PassContext(instruments=[ir.transform.DumpIR(dumps)]):
+        with ir.transform.PassContext(instruments=[DumpIR(dumps)]):
             pipeline(module)
         dumping = (perf_counter() - started) * 1e3
         yield Row(f"{work}: run and write", statistics.median(making), "DumpIR", dumping, 5)

@@ -110,6 +110,9 @@ def test_compare_contexts_pipelines_and_servers(server, grpc_client):
     found = compare("tirx.UnrollLoop,test.Label", config={"test.label": "other"})
     assert found.name == "test.Label" and "other" in found.diff
 
+    unrelated = {"config": {"example.keep_zeros": False}}
+    assert grpc_client.compare(MODULE, "test.Label", unrelated, config={"test.label": "a"}).same
+
     with server.connect("http") as other:
         assert compare("tirx.pipeline", client=other, cache=False).same
         assert compare("tirx.UnrollLoop,test.Nonce", client=other, cache=False).name == "test.Nonce"

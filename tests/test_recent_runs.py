@@ -1,5 +1,6 @@
 """The server's pages for recent runs: who can open them, and how much is kept."""
 
+import time
 from types import SimpleNamespace
 
 import httpx
@@ -44,6 +45,28 @@ def test_a_run_with_no_cache_has_a_page_without_its_ir(grpc_client, http):
     page = http.get(result.trace.url).text
     assert "tirx.UnrollLoop" in page and "does not keep this run" in page
     assert "T.unroll" not in page
+
+
+def test_a_link_is_no_other_tenants_and_ends_with_the_cache_or_the_token(server, cli, http):
+    def listed(token):
+        answer = http.get("/v1/runs", headers={"Authorization": f"Bearer {token}"})
+        return [run["page"] for run in answer.json()] if answer.is_success else None
+
+    named = ("page-reader", "--data-dir", server.data_dir)
+    token = cli("tokens", "add", *named).stdout.strip()
+    while listed(token) is None:
+        time.sleep(0.1)
+    with passwire.connect(server.urls["grpc"], token) as client:
+        cleared = client.run(MODULE, "tirx.UnrollLoop").trace.url
+        client.cache_report(clear=True)
+        revoked = client.run(MODULE, "tirx.UnrollLoop").trace.url
+    assert (http.get(cleared).status_code, http.get(revoked).status_code) == (404, 200)
+    (page,) = listed(token)
+    assert revoked.endswith(page) and page not in listed(server.token)
+    cli("tokens", "remove", *named)
+    while listed(token) is not None:
+        time.sleep(0.1)
+    assert http.get(revoked).status_code == 404
 
 
 def record(runs, tenant, printed=0):

@@ -38,7 +38,7 @@ _REQUEST_FIELDS = frozenset(
 )
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, json_format.Error),
-    *(KeyError, ValueError, TypeError, AttributeError),
+    *(KeyError, OverflowError, ValueError, TypeError, AttributeError),
 )
 
 

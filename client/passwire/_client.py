@@ -127,8 +127,11 @@ class Client:
         """Run a module twice, and find the first pass at which the runs part.
 
         `against` holds what differs the second time: "pipeline", "client", or keywords of `run`.
+        Its config options are laid over the first run's, and its other values replace them.
         """
         changed: Any = {**options, **against}
+        if options.get("config") and against.get("config"):
+            changed["config"] = {**(options["config"] or {}), **against["config"]}
         client, other = changed.pop("client", self), changed.pop("pipeline", pipeline)
         first, _ = self._attempt(module, pipeline, options)
         second, _ = getattr(client, "blocking", client)._attempt(module, other, changed)
