@@ -145,7 +145,7 @@ def versions_at(connection: Connection, engine: str) -> dict[str, str]:
 
 def _essentials(request: pb.RunRequest) -> pb.RunRequest:
     kept = {f.name: value for f, value in request.ListFields() if f.name in _REQUEST_FIELDS}
-    return pb.RunRequest(**kept)
+    return pb.RunRequest(**{"engine": "tirx", **kept})
 
 
 def _as_data(message: Any) -> dict[str, Any]:

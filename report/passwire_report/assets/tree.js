@@ -12,6 +12,11 @@ passes.forEach((pass, index) => {
   parent?.children.push(pass);
 });
 
+// How long the failing pass ran is not known, so its bar fades out in room that is kept for it.
+const FINISHED_WIDTH = data.failed === null ? 100 : 70;
+const failing = new Set();
+for (let pass = passes[data.failed]; pass; pass = pass.parent) failing.add(pass);
+
 // Constant folding runs whole pipelines on functions of its own making, which would bury the rest.
 function changedInside(pass) {
   const names = pass.children.flatMap((child) => [...(child.functions ?? []).map(([name]) => name), ...changedInside(child)]);
@@ -49,8 +54,9 @@ function rowOf(pass) {
   const label = element("span", "label", element("span", "twist"), element("i", "dot"), name, ...pillsOf(pass));
   label.style.setProperty("--depth", pass.depth);
   const bar = element("span", "bar");
-  bar.style.left = `${(100 * start) / whole}%`;
-  bar.style.width = `${(100 * total) / whole}%`;
+  const left = (FINISHED_WIDTH * start) / whole;
+  bar.style.left = `${left}%`;
+  bar.style.width = `${failing.has(pass) ? 100 - left : (FINISHED_WIDTH * total) / whole}%`;
   const time = (seconds, slow) => element("span", slow ? "time slow" : "time", pass.status === "ok" && duration(seconds));
   const track = element("span", "track", ["ok", "failed"].includes(pass.status) && bar);
   const state = `row ${pass.status}${pass.changed ? " changed" : ""}`;
