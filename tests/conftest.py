@@ -1,18 +1,12 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from live_server import LiveServer
-
-ROOT = Path(__file__).parent.parent
-PLUGIN_FLAGS = (
-    *("--plugin", ROOT / "tests/plugins/probe_plugin.py"),
-    *("--plugin", ROOT / "examples/scaling_plugin.py"),
-)
+from project_files import PLUGIN_FLAGS
 
 settings.register_profile(
     "seeded",

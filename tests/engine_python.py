@@ -1,6 +1,6 @@
 """An interpreter that has another engine in place of tirx, and all else that this one has.
 
-It is what `pip install "passwire[tvm]"` gives a user, made in a moment from links.
+It is what `pip install ".[tvm]"` gives a user, made in a moment from links.
 """
 
 import os

@@ -7,10 +7,11 @@ import json
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
+
+from project_files import EXAMPLES
 
 ENGINE_ROOTS = {"mlir": "iree.compiler", "torch-mlir": "torch_mlir"}
-EXAMPLES = Path(__file__).parent.parent / "examples"
+
 REMARKING_SCRIPT = (
     (EXAMPLES / "hoist.mlir")
     .read_text()

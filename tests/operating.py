@@ -2,7 +2,6 @@
 
 import json
 import time
-from pathlib import Path
 
 import httpx
 import psutil
@@ -12,8 +11,8 @@ from tvm_tirx import ir
 
 import kernels
 from live_server import LiveServer
+from project_files import PLUGINS
 
-PLUGINS = Path(__file__).parent / "plugins"
 MODULE = str(ir.save_json(kernels.library(1, seed=0)))
 
 

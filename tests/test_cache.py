@@ -11,10 +11,10 @@ from tvm_tirx import ir, tirx
 
 import kernels
 import passwire
-from conftest import ROOT
 from link import Link
 from live_server import LiveServer
 from oracle import Recorder, assert_same, lowering
+from project_files import ROOT
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ import pytest
 from tvm_tirx import ir
 
 import kernels
-from conftest import ROOT
 from engine_python import interpreter
+from project_files import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:^<!-- ([^\n]*) -->\n)?^```(\w+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)

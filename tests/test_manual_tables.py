@@ -2,7 +2,6 @@
 
 import re
 
-from conftest import ROOT
 from passwire._cli.main import exit_code_of
 from passwire._errors import error_from
 from passwire_protos import pb
@@ -10,6 +9,7 @@ from passwire_protos.faults import Code
 from passwire_server.cluster_settings import ClusterSettings
 from passwire_server.fronts.dispatch import statuses_of
 from passwire_server.settings import Limits, Settings
+from project_files import ROOT
 
 UNITS = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
 

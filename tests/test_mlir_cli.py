@@ -5,7 +5,8 @@ import json
 
 import pytest
 
-from mlir_oracle import EXAMPLES, REMARKING_SCRIPT, oracle_of
+from mlir_oracle import REMARKING_SCRIPT, oracle_of
+from project_files import EXAMPLES
 
 LOOPS = (EXAMPLES / "loops.mlir").read_text()
 REDEFINED = "func.func private @f()\nfunc.func private @f()\n"

@@ -1,17 +1,16 @@
 """passwire.mlir: diagnostics, remarks, types and transform scripts. And plugins."""
 
-from pathlib import Path
-
 import pytest
 import yaml
 
 import passwire
 from live_server import LiveServer
-from mlir_oracle import ENGINE_ROOTS, EXAMPLES, REMARKING_SCRIPT, oracle_of
+from mlir_oracle import ENGINE_ROOTS, REMARKING_SCRIPT, oracle_of
 from passwire import mlir
+from project_files import EXAMPLES, PLUGINS
 
 LOOPS, HOIST = EXAMPLES / "loops.mlir", EXAMPLES / "hoist.mlir"
-PLUGIN = Path(__file__).parent / "plugins" / "mlir_plugin.py"
+PLUGIN = PLUGINS / "mlir_plugin.py"
 ONE_FUNCTION = "func.func private @f()"
 
 

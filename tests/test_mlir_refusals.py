@@ -7,9 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import passwire
-from mlir_oracle import ENGINE_ROOTS, EXAMPLES, oracle_of
+from mlir_oracle import ENGINE_ROOTS, oracle_of
 from passwire_mlir.pipeline import parse
 from passwire_protos.faults import Fault
+from project_files import EXAMPLES
 
 LOOPS = (EXAMPLES / "loops.mlir").read_text()
 APPLY = """module attributes {transform.with_named_sequence} {

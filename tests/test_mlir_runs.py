@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 import passwire
 from engine_python import interpreter
-from mlir_oracle import ENGINE_ROOTS, EXAMPLES, oracle_of
+from mlir_oracle import ENGINE_ROOTS, oracle_of
 from passwire_protos import pb
+from project_files import EXAMPLES
 
 LOOPS = (EXAMPLES / "loops.mlir").read_text()
 PIPELINE = "builtin.module(inline,func.func(cse,loop-invariant-code-motion),symbol-dce)"

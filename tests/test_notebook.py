@@ -11,9 +11,9 @@ from jupyter_client.manager import start_new_kernel
 from nbclient import NotebookClient
 from tvm_tirx import ir
 
-from conftest import PLUGIN_FLAGS, ROOT
 from kernels import library
 from live_server import LiveServer
+from project_files import PLUGIN_FLAGS, ROOT
 
 
 @pytest.fixture(autouse=True)

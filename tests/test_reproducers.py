@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from tvm_tirx import ir, tirx
 
 import passwire
-from conftest import PLUGIN_FLAGS, ROOT
 from kernels import library, parse
 from live_server import LiveServer
 from oracle import assert_same
 from passwire.tirx import PassContext, Sequential, registered_pass
+from project_files import PLUGIN_FLAGS, ROOT
 
 MODULE = library(3, seed=1)
 UNROLLED = tirx.transform.UnrollLoop()(MODULE)

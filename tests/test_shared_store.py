@@ -120,7 +120,7 @@ def test_a_broken_store_fails_no_run_and_is_caught_up_with(replicas, clients, sh
         (["--store", "some/folder"], "", "give a URL such as s3://"),
         (["--store", "gopher://127.0.0.1/"], "", "--store can't be used"),
         (["--dask", "tcp://127.0.0.1:port"], "", "--dask needs an address"),
-        (["--store", "memory:///"], "obstore", 'install "passwire[cluster]"'),
+        (["--store", "memory:///"], "obstore", 'pip install ".[cluster]"'),
     ],
 )
 def test_a_wrong_flag_or_a_missing_extra_stops_the_server(tmp_path, flags, hidden, complaint):

@@ -8,14 +8,14 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, aclosing
 from importlib import metadata
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from cachetools import LRUCache
 
 from passwire_protos import manifests, pb
 from passwire_protos.faults import Code, Fault, known_code, stopping
 from passwire_server.access import Caller
-from passwire_server.assembly import make_executor, make_store
+from passwire_server.assembly import make_executor, make_pass_spans, make_store
 from passwire_server.intake import BlobIntake, check_blob_count, check_counts, check_limit
 from passwire_server.runs import run
 from passwire_server.runs.misses import explain_misses
@@ -32,9 +32,6 @@ from passwire_server.workers.environments import DEFAULT_ENGINE, engine_named
 from passwire_server.workers.executor import JobLink
 from passwire_server.workers.local import LocalExecutor
 
-if TYPE_CHECKING:
-    from passwire_server.telemetry.pass_spans import PassSpans
-
 _QUERY_SECONDS = 60
 _DIGESTS_BETWEEN_PAUSES = 512
 # Parsing and checking more text than this would hold up other requests.
@@ -46,7 +43,7 @@ class Service:
         self.settings = settings
         self.draining = False
         self._started = False
-        self._spans = _pass_spans(settings.otlp_endpoint) if settings.otlp_endpoint else None
+        self._spans = make_pass_spans(settings)
         self._store = make_store(settings)
         self._local = LocalExecutor(settings)
         self._executor = make_executor(settings, self._local)
@@ -267,12 +264,3 @@ def _plan(planner: Planner, request: pb.RunRequest) -> Plan:
     plan = planner.compile_plan() if compiles else planner.plan(request.pipeline, request.direct)
     planner.check_context(request.context, request.direct)
     return plan
-
-
-def _pass_spans(endpoint: str) -> "PassSpans":
-    try:
-        from passwire_server.telemetry.pass_spans import PassSpans
-    except ImportError:
-        message = "--otlp-endpoint needs OpenTelemetry: pip install 'passwire[otel]'"
-        raise Fault(Code.INVALID_REQUEST, message) from None
-    return PassSpans(endpoint)

@@ -15,9 +15,9 @@ import farm
 import kernels
 import passwire
 from passwire_server.settings import Settings
+from project_files import ROOT
 from test_compile import assert_matches_numpy
 
-ROOT = Path(__file__).parents[2]
 DOCKER = ROOT / "docker"
 NOBODY = 65534
 

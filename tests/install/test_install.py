@@ -10,8 +10,8 @@ import pytest
 from tvm_tirx import ir
 
 import kernels
-from conftest import ROOT
 from oracle import assert_same, lowering
+from project_files import ROOT
 
 pytestmark = pytest.mark.timeout(900)
 
