@@ -15,7 +15,7 @@ from passwire_protos.blobs import Contents
 from passwire_protos.faults import Code, Fault
 from passwire_tvm import ambient
 from passwire_tvm.codec import Codec
-from passwire_tvm.native import HAS_RELAX, IRModule
+from passwire_tvm.native import IRModule
 from passwire_tvm.passinfo import PassInfo
 from passwire_tvm.stand_in import ModuleStandIn
 
@@ -77,15 +77,14 @@ class TvmDialect:
             raise InvalidInput(
                 f"the module can't be saved: {error}", Code.INVALID_MODULE
             ) from error
-        self._sent = contents if HAS_RELAX else {}
+        self._sent = contents
         return LocalSource(manifest, contents)
 
     def load(self, source: RemoteSource) -> IRModule:
         def read(digests: list[bytes]) -> Contents:
-            """Weights that the passes left alone need no download."""
-            return self._sent | source.contents(
-                [each for each in digests if each not in self._sent]
-            )
+            """Functions and weights that the passes left alone need no download."""
+            here = {each: self._sent[each] for each in digests if each in self._sent}
+            return here | source.contents([each for each in digests if each not in here])
 
         try:
             return self._codec.join(source.manifest, read, like=self._module)

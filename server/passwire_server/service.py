@@ -98,6 +98,9 @@ class Service:
             outbox = Outbox()
             if replies is not None:
                 task = self._steered(task, outbox, replies)
+            if task.has_moments:
+                # A snapshot names the input's blobs, and its reader may ask any replica for them.
+                await task.blobs.publish(manifests.module_digests(task.module))
             remember = self.recent.watch(task)
             traced = stack.enter_context(self._spans.recording(call)) if self._spans else None
             async with aclosing(run.responses(task, outbox, seconds)) as responses:
@@ -202,7 +205,6 @@ class Service:
         self, task: Task, outbox: Outbox, replies: Callable[[], Awaitable["pb.Reply"]]
     ) -> Task:
         async def ask() -> pb.Reply:
-            await task.blobs.persist()
             outbox.publish(pb.RunResponse(waiting=True))
             try:
                 async with asyncio.timeout(self.settings.max_stall_seconds):
@@ -224,8 +226,7 @@ class Service:
             plan = await loop.run_in_executor(self._planning_thread, _plan, planner, request)
         target = await self._resolve_target(caller, planner.catalog, request.target, seconds)
         shelf = self._shelf(caller)
-        watched = plan.traceable or request.HasField("snapshots")
-        blobs = BlobSpace(shelf, keep=watched or not request.no_cache)
+        blobs = BlobSpace(shelf, keep=not request.no_cache)
         await BlobIntake(blobs, self.settings).accept(request.blobs)
         module = pb.Module()
         module.CopyFrom(request.module)

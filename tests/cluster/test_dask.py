@@ -139,7 +139,7 @@ def test_a_segfault_is_a_result_on_both_kinds_of_node(head, dask, client, thread
     before, processes = jobs(head, "node"), dask_processes()
     list(threads.map(crash, range(4)))
     assert capsys.readouterr().out.count("last words") == 4
-    assert jobs(head, "node") - before == 4
+    assert jobs(head, "node") - before == 8, "each runs once, and its module is then examined"
     pipeline = "test.Sleep{seconds=1},test.Pid"
     results = client.map([MODULE] * 4, pipeline, cache=False)
     assert {host_of(dask, int(each.module.attrs["pid"])) for each in results} == {*dask.workers}

@@ -105,11 +105,12 @@ class BlobSpace:
         if values and (self._keep or self._held_bytes > _HELD_BYTES):
             await self._shelf.put(Kind.BLOB, values, made)
 
-    async def persist(self) -> None:
-        """Make all blobs, now and later, outlive the request."""
+    async def publish(self, digests: Sequence[bytes]) -> None:
+        """Make all blobs, now and later, outlive the request, and let other servers see these."""
         if not self._keep:
             self._keep = True
             await self._shelf.put(Kind.BLOB, self._held)
+        await self._shelf.share(digests)
 
     async def missing(self, digests: Sequence[bytes]) -> list[bytes]:
         """Reads the blobs, since a damaged one is missing too."""
@@ -153,9 +154,8 @@ class BlobSpace:
             chosen = fresh
         else:
             chosen = []
-        if len(chosen) < len(digests):
-            await self.persist()
-        await self._shelf.share(digests if self._keep else ())
+        if self._keep or len(chosen) < len(digests):
+            await self.publish(digests)
         return [blob async for batch in self.read(chosen) for blob in batch]
 
     async def _find(self, digests: Sequence[bytes]) -> AsyncIterator[dict[bytes, bytes]]:
