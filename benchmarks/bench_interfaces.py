@@ -44,7 +44,9 @@ def interfaces(server, grpc, http, runner, folder):
             return lower(module)
 
     async def awaited(module):
-        return await aio.fetch(await aio.run(module, "tirx.pipeline", target="llvm"))
+        """Gives the result, as asyncio.Runner would print an IRModule to describe its task."""
+        await aio.fetch(result := await aio.run(module, "tirx.pipeline", target="llvm"))
+        return result
 
     def plain_json(module):
         call = {"module": ir.save_json(module), "pipeline": "tirx.pipeline"}

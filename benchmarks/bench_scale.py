@@ -39,8 +39,8 @@ def cold_costs(count):
 
 
 def heavy_module(megabytes):
-    """Its JSON has about that size, nearly all of it incompressible."""
-    weights = np.random.default_rng().integers(0, 256, megabytes * 750_000, dtype=np.uint8)
+    """Nearly all of it is incompressible."""
+    weights = np.random.default_rng().integers(0, 256, megabytes * 1_000_000, dtype=np.uint8)
     return kernels.library(1, 0).with_attr("weights", tvm_tirx.runtime.tensor(weights))
 
 

@@ -45,4 +45,7 @@ def side_by_side(
             result = alternatives[name](given)
             samples[name].append((perf_counter() - started) * 1e3)
             del result
+            # glibc puts off the work of freeing until a large allocation, which would be the next
+            # alternative's.
+            bytearray(1 << 16)
     return {name: statistics.median(times[1:]) for name, times in samples.items()}

@@ -178,5 +178,5 @@ def test_an_instrument_fetches_only_the_functions_that_changed(server):
                 assert len(module.functions) == 16
                 received.append(link.take_counts().received)
 
-        client.run(library, "tirx.RemoveNoOp,tirx.UnrollLoop", instruments=[Reader()])
+        client.run(library, "tirx.BindTarget{target=llvm},tirx.UnrollLoop", instruments=[Reader()])
     assert received[1] < received[0] / 3

@@ -2,8 +2,10 @@
 
 import random
 
+import numpy as np
 import pytest
 import tvm_ffi
+import tvm_tirx
 from tvm_tirx import ir, tirx
 from tvm_tirx.backend.cuda import transform as cuda_transform
 from tvm_tirx.target import Target
@@ -167,6 +169,37 @@ def test_functions_that_share_their_nodes(client):
     copies = {name: function.with_attr("global_symbol", name) for name in ("b", "a", "c")}
     module = ir.IRModule(copies | {"other": kernels.make_kernels(2, 5)[1].function()})
     assert_same(client.run(module, "tirx.pipeline").module, lowering()(module))
+
+
+@pytest.mark.parametrize("holder", ["function", "module"])
+def test_an_attribute_that_names_a_function_keeps_naming_it(client, holder):
+    module = kernels.library(3, 5)
+    first, second, _ = module.functions
+    if holder == "module":
+        module = module.with_attr("partner", second)
+    else:
+        module[first] = module[first].with_attr("partner", second)
+    result = client.run(module, "tirx.UnrollLoop").module
+    # The comparison reaches a module's attributes before it has paired the functions.
+    assert_same(result, tirx.transform.UnrollLoop()(module), map_free_vars=True)
+    attrs = result.attrs if holder == "module" else result[first.name_hint].attrs
+    assert attrs["partner"].same_as(result.get_global_var(second.name_hint))
+
+
+@pytest.mark.parametrize("whole", [False, True])
+def test_tensors_among_a_modules_attributes_are_exact_and_never_stale(grpc_client, whole):
+    tensor = tvm_tirx.runtime.tensor(np.zeros(300, "float32"))
+    module = kernels.library(3, 6)
+    module = module.with_attr("z", 1).with_attr("table", tensor).with_attr("all", [2, tensor])
+    if whole:
+        module = module.with_attr("entry", next(iter(module.functions)))
+    for value in (1, 1, 2):
+        tensor.copyfrom(np.full(300, value, "float32"))
+        result = grpc_client.run(module, "tirx.pipeline").module
+        assert_same(result, lowering()(module), map_free_vars=whole)
+        assert list(result.attrs.keys()) == list(module.attrs.keys())
+        assert result.attrs["table"].same_as(result.attrs["all"][1])
+        result.attrs["table"].copyfrom(np.zeros(300, "float32"))
 
 
 def test_one_public_function_among_private_ones_is_the_entry_point(client):

@@ -13,7 +13,7 @@ from passwire._instruments import Instruments
 from passwire._observer import InstrumentObserver
 from passwire._options import CompileOptions, Options, request_from
 from passwire._remote_run import RemoteRun
-from passwire._results import Artifact, Result
+from passwire._results import Artifact, Result, load_with_neighbours
 from passwire._sections import RemotePasses
 from passwire._trace import Trace
 from passwire._transports.address import Address
@@ -93,12 +93,14 @@ class Client:
         """Run a pipeline on each module. An error takes its module's place in the list."""
         from passwire._batch import run_each
 
-        return run_each(
+        outcomes = run_each(
             lambda module: self.run(module, pipeline, **options),
             modules,
             self._concurrency() if concurrency is None else concurrency,
             progress,
         )
+        load_with_neighbours(outcomes)
+        return outcomes
 
     def bisect(
         self,

@@ -14,6 +14,9 @@ Snapshot = Callable[["pb.Form | None"], RemoteSource]
 
 
 class Dialect(Protocol):
+    loads_in_threads: bool
+    """Whether several modules load sooner side by side."""
+
     def load(self, source: RemoteSource) -> Any: ...
 
     def stand_in(self, snapshot: Snapshot) -> Any:
@@ -27,6 +30,8 @@ def refuse_edit() -> NoReturn:
 
 
 class TextDialect:
+    loads_in_threads = False
+
     def __init__(self, path: str = "") -> None:
         self.path = path
         """The MLIR file that the module came from, perhaps through earlier runs."""

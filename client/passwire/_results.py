@@ -1,14 +1,16 @@
 """What a run and a compile give back. Both stay on the server until they are read."""
 
-import functools
 import os
 import tempfile
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from passwire._deep_threads import map_in_threads
 from passwire._dialects import Dialect
-from passwire._errors import Unsupported
+from passwire._errors import Error, Unsupported
 from passwire._files import write_file
 from passwire._remote_run import RemoteRun
 from passwire._sections import RemotePasses
@@ -16,6 +18,7 @@ from passwire._sources import RemoteSource
 from passwire._trace import Trace
 from passwire_protos import pb
 
+_LOADED_TOGETHER = 32
 _READABLE_SUFFIXES = (".py", ".txt")
 _BYTECODE_SUFFIX = ".mlirbc"
 _ARTIFACT_FORMS = {
@@ -56,10 +59,26 @@ class _Product:
 
 
 class Result(_Product):
-    @functools.cached_property
+    _module: Any = None
+    _neighbours: Sequence["weakref.ref[Result]"] = ()
+
+    # Before Python 3.12, a cached_property would let only one result load at a time.
+    @property
     def module(self) -> Any:
         """An IRModule if one was given, else the serialized text."""
-        return self._dialect.load(self._source)
+        if self._neighbours:
+            map_in_threads(
+                Result._try_to_load, [each for ref in self._neighbours if (each := ref())]
+            )
+        if self._module is None:
+            self._module = self._dialect.load(self._source)
+        return self._module
+
+    def _try_to_load(self) -> None:
+        """A failure is left for whoever reads this very result."""
+        self._neighbours = ()
+        with suppress(Error):
+            self._module = self._dialect.load(self._source)
 
     def script(self) -> str:
         """The readable IR. It is printed on the server, so no engine is needed here."""
@@ -123,3 +142,16 @@ class Artifact(_Product):
 
 def as_input(result: Result) -> tuple[RemoteSource, Dialect]:
     return result._source, result._dialect
+
+
+def load_with_neighbours(outcomes: Sequence[Result | Error]) -> None:
+    """A small module keeps one core busy, so reading one of a batch will load those beside it."""
+    small = [
+        weakref.ref(each)
+        for each in outcomes
+        if isinstance(each, Result) and each._dialect.loads_in_threads and each._source.is_here
+    ]
+    for start in range(0, len(small), _LOADED_TOGETHER):
+        together = small[start : start + _LOADED_TOGETHER]
+        for result in filter(None, (ref() for ref in together)):
+            result._neighbours = together

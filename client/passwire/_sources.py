@@ -56,6 +56,11 @@ class RemoteSource:
         self._inline = {blob.digest: blob for blob in inline}
         self._recompute = recompute
 
+    @property
+    def is_here(self) -> bool:
+        """Whether all of it came with the response."""
+        return self._inline.keys() >= set(manifests.module_digests(self.manifest))
+
     def unasked(self, known: set[bytes]) -> list[pb.Blob]:
         return [blob for digest, blob in self._inline.items() if digest not in known]
 

@@ -2,11 +2,9 @@
 
 import functools
 import os
-import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from passwire._deep_threads import map_in_threads, with_deep_stack
 from passwire._dialects import Snapshot, refuse_edit
 from passwire._errors import InvalidInput, Unsupported, error_from
 from passwire._sources import LocalSource, RemoteSource
@@ -20,49 +18,13 @@ from passwire_tvm.passinfo import PassInfo
 from passwire_tvm.stand_in import ModuleStandIn
 
 _MEMORY_BYTES = int(os.environ.get("PASSWIRE_CLIENT_MEMORY_BYTES") or 1 << 30)
-_THREADS = min(os.cpu_count() or 1, 8)
-_STACK_BYTES = 512 << 20
-
-
-@functools.cache
-def _threads() -> ThreadPoolExecutor:
-    """The serializer releases the GIL, and recurses deeper than the main thread's stack allows."""
-    pool = ThreadPoolExecutor(_THREADS, "passwire-codec")
-    all_started = threading.Barrier(_THREADS)
-    usual = threading.stack_size(_STACK_BYTES)
-    try:
-        for _ in range(_THREADS):
-            pool.submit(all_started.wait)
-    finally:
-        threading.stack_size(usual)
-    return pool
-
-
-os.register_at_fork(after_in_child=_threads.cache_clear)
-
-
-def _map_in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    results: list[Any] = [None] * len(items)
-    pending = enumerate(items)
-
-    def work() -> None:
-        for index, item in pending:
-            results[index] = function(item)
-
-    for future in [_threads().submit(work) for _ in range(min(_THREADS, len(items)))]:
-        future.result()
-    return results
-
-
-def with_deep_stack(function: Callable[..., Any], *arguments: Any) -> Any:
-    return _threads().submit(function, *arguments).result()
-
-
-_remembering = Codec(_MEMORY_BYTES, _map_in_threads)
-_forgetting = Codec(0, _map_in_threads)
+_remembering = Codec(_MEMORY_BYTES, map_in_threads)
+_forgetting = Codec(0, map_in_threads)
 
 
 class TvmDialect:
+    loads_in_threads = True
+
     def __init__(self, module: IRModule, remember: bool) -> None:
         self._module = module.clone()
         self._codec = _remembering if remember else _forgetting
@@ -72,7 +34,7 @@ class TvmDialect:
         if reason := ambient.obstacle(self._module):
             raise Unsupported(reason)
         try:
-            manifest, contents = self._codec.split(self._module, locations)
+            manifest, contents = with_deep_stack(self._codec.split, self._module, locations)
         except Exception as error:
             raise InvalidInput(
                 f"the module can't be saved: {error}", Code.INVALID_MODULE

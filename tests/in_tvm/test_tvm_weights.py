@@ -81,6 +81,25 @@ def test_tensors_among_attributes_are_never_stale(grpc_client):
         assert result.attrs["params"][0].numpy().tolist() == [value] * 3
 
 
+def test_parameters_kept_as_an_attribute_cross_once(server):
+    params = [tvm.runtime.tensor(np.random.default_rng(n).random(40_000)) for n in range(3)]
+
+    def with_params(module):
+        module["main"] = module["main"].with_attr("params", [*params, params[0], "note"])
+        return module
+
+    with Link(server, "grpc") as link, link.connect() as client:
+        client.run(with_params(models.mlp((8, 4))), "Normalize")
+        first = link.take_counts()
+        edited = with_params(models.mlp((8, 4), activation=relax.op.tanh))
+        result = client.run(edited, "Normalize").module
+        second = link.take_counts()
+    assert_same(result, relax.transform.Normalize()(edited))
+    assert result["main"].attrs["params"][0].same_as(result["main"].attrs["params"][3])
+    assert edited["main"].attrs["params"][0].same_as(params[0])
+    assert second.sent + second.received < first.sent / 10
+
+
 def test_locations_can_be_dropped_from_a_module_with_weights(server):
     model = models.mlp((8, 4))
     with server.connect(drop_locations=True) as client:

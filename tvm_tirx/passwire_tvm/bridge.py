@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from passwire_protos.passinfo import PassInfo
-from passwire_tvm.changes import module_changed
+from passwire_tvm.changes import Changes
 from passwire_tvm.modules import JobModules
 from passwire_tvm.native import IRModule, make_instrument
 from passwire_worker.job import Job
@@ -24,7 +24,8 @@ class Bridge:
         self._job = job
         self._save = modules.save
         self._info_of = info_of
-        self._changed = changed or (lambda name, before, after: module_changed(before, after))
+        changes = Changes()
+        self._changed = changed or (lambda name, before, after: changes.any_between(before, after))
         self._no_op = no_op
         self._open: list[tuple[Any, IRModule]] = []
         self._announced = False

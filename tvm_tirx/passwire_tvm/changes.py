@@ -1,12 +1,33 @@
 """Telling what a pass changed. Most passes rebuild every function, so identity says little."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from passwire_tvm.native import Function, IRModule, equal
 
+Functions = dict[str, Function]
+"""A module's, by name and in its order."""
 
-def module_changed(before: IRModule, after: IRModule) -> bool:
-    return next(changed_functions(before, after), None) is not None or not same_shell(before, after)
+
+class Changes:
+    """One pass's output is the next one's input, so the latest module is listed only once."""
+
+    def __init__(self) -> None:
+        self._latest: tuple[Any, Functions] = (None, {})
+
+    def functions_of(self, module: IRModule) -> Functions:
+        # Holding the map makes the engine copy it before any edit.
+        native = module.functions
+        if not native.same_as(self._latest[0]):
+            self._latest = native, {str(var.name_hint): each for var, each in native.items()}
+        return self._latest[1]
+
+    def any_between(self, before: IRModule, after: IRModule) -> bool:
+        if not before.functions.same_as(after.functions):
+            changed = changed_functions(self.functions_of(before), self.functions_of(after))
+            if next(changed, None) is not None:
+                return True
+        return not same_shell(before, after)
 
 
 def same_shell(before: IRModule, after: IRModule) -> bool:
@@ -16,17 +37,12 @@ def same_shell(before: IRModule, after: IRModule) -> bool:
     return old is new if old is None or new is None else equal(old, new)
 
 
-def changed_functions(before: IRModule, after: IRModule) -> Iterator[str]:
-    old, new = before.functions, after.functions
-    if old.same_as(new):
-        return
-    unmatched = {var.name_hint: function for var, function in old.items()}
-    for var, function in new.items():
-        name = var.name_hint
-        earlier = unmatched.pop(name, None)
-        if earlier is None or not _same_function(earlier, function):
-            yield str(name)
-    yield from map(str, unmatched)
+def changed_functions(old: Functions, new: Functions) -> Iterator[str]:
+    if old is not new:
+        yield from old.keys() ^ new.keys()
+        for name, function in new.items():
+            if name in old and not _same_function(old[name], function):
+                yield name
 
 
 def _same_function(old: Function, new: Function) -> bool:

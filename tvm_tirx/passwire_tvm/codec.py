@@ -11,7 +11,16 @@ from cachetools import LRUCache
 from passwire_protos import blobs, manifests, pb
 from passwire_protos.blobs import Contents
 from passwire_tvm import parts
-from passwire_tvm.groups import Group, Member, groups_of, has_attrs, module_of, references_in
+from passwire_tvm.groups import (
+    SHELL,
+    Group,
+    Member,
+    groups_of,
+    has_attrs,
+    module_of,
+    references_in,
+    whole_group,
+)
 from passwire_tvm.native import Function, IRModule
 
 Item = TypeVar("Item")
@@ -30,6 +39,7 @@ class _Sent:
     saved: parts.Saved
     module: IRModule
     members: list[Member]
+    refers_outside: bool
 
     @property
     def size(self) -> int:
@@ -58,12 +68,33 @@ class Codec:
     ) -> tuple[pb.Module, Contents]:
         variant = locations.SerializeToString(deterministic=True) if locations else b""
 
-        def references(functions: list[Function]) -> Iterable[frozenset[str]]:
-            new = [each for each in functions if (each.__chandle__(), variant) not in self._saved]
-            found = dict(zip(map(id, new), self._map(references_in, new), strict=True))
-            return (found.get(id(function), frozenset()) for function in functions)
+        def references(function: Function) -> frozenset[str]:
+            alone = (function.__chandle__(), variant) in self._saved
+            return frozenset() if alone else references_in(function)
 
         groups = groups_of(module, references)
+        pieces = self._pieces(groups, module, locations, variant)
+        shell = None
+        if has_attrs(module) and not groups[0].whole:
+            (shell,) = self._pieces([SHELL], module, locations, variant)
+        # The walk for references does not enter attributes, but the serializer does.
+        if any(piece and piece.refers_outside for piece in (*pieces, shell)):
+            groups, shell = [whole_group(module)], None
+            pieces = self._pieces(groups, module, locations, variant)
+
+        contents: Contents = {}
+        for piece in filter(None, (*pieces, shell)):
+            contents.update(piece.saved.contents)
+        listed = [piece.saved.part for piece in pieces]
+        shell_part = shell.saved.part if shell else None
+        if not any(group.linked for group in groups):
+            return pb.Module(form=pb.FORM_GROUPS, parts=listed, shell=shell_part), contents
+        order = [str(var.name_hint) for var in module.functions]
+        return manifests.grouped(listed, shell_part, order), contents
+
+    def _pieces(
+        self, groups: list[Group], module: IRModule, locations: pb.Locations | None, variant: bytes
+    ) -> list[_Sent]:
         keys = [(_identity(group, module), variant) for group in groups]
         with self._lock:
             pieces = [self._saved.get(key) for key in keys]
@@ -78,21 +109,7 @@ class Codec:
         for index, piece in zip(stale, fresh, strict=True):
             pieces[index] = piece
             self._remember(self._saved, keys[index], piece)
-
-        contents: Contents = {}
-        listed = []
-        for piece in filter(None, pieces):
-            contents.update(piece.saved.contents)
-            listed.append(piece.saved.part)
-        shell = None
-        if has_attrs(module) and not groups[0].whole:
-            saved = _save(Group([], linked=False, whole=True), module, locations).saved
-            contents.update(saved.contents)
-            shell = saved.part
-        if not any(group.linked for group in groups):
-            return pb.Module(form=pb.FORM_GROUPS, parts=listed, shell=shell), contents
-        order = [str(var.name_hint) for var in module.functions]
-        return manifests.grouped(listed, shell, order), contents
+        return list(filter(None, pieces))
 
     def join(
         self,
@@ -147,7 +164,7 @@ def _weigh(piece: _Sent | _Received) -> int:
 
 def _identity(group: Group, module: IRModule) -> object:
     """Functions are immutable, so addresses identify them. A lone function's is its own."""
-    if not group.linked:
+    if not (group.linked or group.whole):
         return group.members[0][1].__chandle__()
     extras = (module.attrs, module.global_infos) if group.whole else ()
     nodes = (*(function for _, function in group.members), *extras)
@@ -170,7 +187,9 @@ def _save(group: Group, module: IRModule, locations: pb.Locations | None) -> _Se
         part.functions.append(var.name_hint)
         part.exported += function.attrs is not None and "global_symbol" in function.attrs
     # The original's attributes and global infos must stay alive while their addresses are a key.
-    return _Sent(saved, module.clone() if group.whole else alone, group.members)
+    kept = module.clone() if group.whole else alone
+    partial = not (group.whole and group.linked)
+    return _Sent(saved, kept, group.members, partial and saved.global_vars > len(group.members))
 
 
 def _load(part: pb.Part, data: bytes, check: parts.Check | None) -> _Received:

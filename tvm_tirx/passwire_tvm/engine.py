@@ -13,7 +13,7 @@ from passwire_protos.passinfo import DEFAULT_OPT_LEVEL
 from passwire_tvm import artifacts, patch, serialization
 from passwire_tvm.bridge import Bridge
 from passwire_tvm.catalog import Catalog
-from passwire_tvm.changes import module_changed
+from passwire_tvm.changes import Changes
 from passwire_tvm.examination import EXAMINER, examine
 from passwire_tvm.flavors import current_flavor
 from passwire_tvm.modules import JobModules, graphs_of
@@ -82,7 +82,7 @@ class TvmEngine:
         if job.spec.link:
             linked = artifacts.link(map(job.read, job.request.module.parts), form)
             return pb.Outcome(result=job.write_module(linked, form))
-        modules = JobModules(job, self._allowed)
+        modules = job.leftovers = JobModules(job, self._allowed)
         started = perf_counter()
         module = modules.load()
         if form in manifests.COMPILED_FORMS:
@@ -105,11 +105,11 @@ class TvmEngine:
         return pb.Outcome(groups=share.results(after, lambda m: modules.save(m, pb.FORM_GROUPS)))
 
     def _compile(self, job: Job, modules: JobModules, module: IRModule) -> pb.Outcome:
-        changes = bytearray()
+        flags, changes = bytearray(), Changes()
 
         def changed(pass_name: str, before: IRModule, after: IRModule) -> bool:
-            changes.append(module_changed(before, after))
-            return bool(changes[-1])
+            flags.append(changes.any_between(before, after))
+            return bool(flags[-1])
 
         # The whole module has several public functions, so there this pass does nothing.
         no_op = _ENTRY_PASS if job.spec.share else None
@@ -121,7 +121,7 @@ class TvmEngine:
         if not artifacts.is_plain_object(built):
             return pb.Outcome()
         code = job.write_module(artifacts.export(built, pb.FORM_OBJECT), pb.FORM_OBJECT)
-        return pb.Outcome(groups=[pb.GroupResult(module=code, changed=bytes(changes))])
+        return pb.Outcome(groups=[pb.GroupResult(module=code, changed=bytes(flags))])
 
     @contextmanager
     def _context(self, job: Job, bridge: Bridge, no_op: str | None = None) -> Iterator[Steps]:

@@ -1,8 +1,7 @@
 """Dividing a module into groups of functions that refer to each other."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import tvm_ffi
@@ -18,7 +17,7 @@ class Group:
     members: list[Member]
     linked: bool
     whole: bool = False
-    """The group has all the functions, and the module's attributes and global infos too."""
+    """The group has the module's attributes and global infos too."""
 
 
 def references_in(node: Any) -> frozenset[str]:
@@ -27,23 +26,25 @@ def references_in(node: Any) -> frozenset[str]:
     return frozenset(names)
 
 
-_references_in_each = partial(map, references_in)
+SHELL = Group([], linked=False, whole=True)
+"""A module's attributes alone."""
+
+
+def whole_group(module: IRModule) -> Group:
+    return Group(list(module.functions.items()), linked=True, whole=True)
 
 
 def groups_of(
-    module: IRModule,
-    references: Callable[[list[Function]], Iterable[frozenset[str]]] = _references_in_each,
+    module: IRModule, references: Callable[[Function], frozenset[str]] = references_in
 ) -> list[Group]:
     """Each group is saved as a graph of its own, so nothing with an identity may span two."""
-    members: list[Member] = list(module.functions.items())
     # Relax functions share symbolic sizes and constants, and its passes work on whole modules.
-    if (
-        HAS_RELAX
-        or not members
-        or len(module.global_infos)
-        or (has_attrs(module) and references_in(module.attrs))
-    ):
-        return [Group(members, linked=True, whole=True)]
+    if HAS_RELAX or not len(module.functions) or len(module.global_infos):
+        return [whole_group(module)]
+    members: list[Member] = list(module.functions.items())
+    referred = [references(function) for _, function in members]
+    if not any(referred):
+        return [Group([member], linked=False) for member in members]
 
     names = [str(var.name_hint) for var, _ in members]
     leader = {name: name for name in names}
@@ -54,7 +55,7 @@ def groups_of(
         return name
 
     referring = []
-    for name, others in zip(names, references([each for _, each in members]), strict=True):
+    for name, others in zip(names, referred, strict=True):
         for other in others:
             leader[find(other)] = find(name)
             referring.append(name)

@@ -9,23 +9,22 @@ from blake3 import blake3
 from passwire_protos import blobs, pb
 from passwire_protos.blobs import Contents
 from passwire_tvm import serialization, tensors
-from passwire_tvm.native import HAS_RELAX, IRModule
+from passwire_tvm.native import IRModule
 
 Check = Callable[[bytes], None]
 """Given a part's JSON before it is loaded."""
 
 _TENSOR = b'"ffi.Tensor"'
+_GLOBAL_VAR = b'"ir.GlobalVar"'
 # Below this, a blob of its own would cost more to name and to store than to send again.
 _LEAST_BLOB_BYTES = 128
-
-if HAS_RELAX:
-    tensors.allow_copies()
 
 
 @dataclass(frozen=True)
 class Saved:
     part: pb.Part
     contents: Contents
+    global_vars: int
     _tensors: list[Any]
     _tensors_digest: bytes | None
     """None if the JSON has tensors, which can't be watched."""
@@ -38,13 +37,14 @@ class Saved:
 
 
 def save(module: IRModule, locations: pb.Locations | None) -> Saved:
-    graph, taken = tensors.take_out(module) if HAS_RELAX else (module, [])
+    graph, taken = tensors.take_out(module)
     data = serialization.save(graph)
     if locations:
         data = serialization.relocate(data, locations)
     watchable = _TENSOR not in data
+    global_vars = data.count(_GLOBAL_VAR)
     if not taken:
-        return Saved(*blobs.cut(data), [], b"" if watchable else None)
+        return Saved(*blobs.cut(data), global_vars, [], b"" if watchable else None)
 
     runs = [[data, b"\n"]]
     copies = [bytes(tensors.bytes_of(tensor)) for tensor in taken]
@@ -63,7 +63,7 @@ def save(module: IRModule, locations: pb.Locations | None) -> Saved:
             chunk = run[start : start + blobs.MAX_BLOB_BYTES]
             part.chunks.append(digest := blobs.digest_of(chunk))
             contents[digest] = chunk
-    return Saved(part, contents, taken, _digest(copies) if watchable else None)
+    return Saved(part, contents, global_vars, taken, _digest(copies) if watchable else None)
 
 
 def load(data: bytes, check: Check | None = None) -> tuple[IRModule, bool]:

@@ -47,6 +47,7 @@ _caller: ContextVar[Caller | None] = ContextVar("passwire_caller", default=None)
 _scope: ContextVar[Scope | None] = ContextVar("passwire_scope", default=None)
 _build_watcher: ContextVar[Callable[[Exception], None] | None]
 _build_watcher = ContextVar("passwire_build_watcher", default=None)
+_copying: ContextVar[bool] = ContextVar("passwire_copying", default=False)
 # By address, because the engine hands out a new wrapper for each look at a pass.
 _records: "weakref.WeakValueDictionary[int, _Record]" = weakref.WeakValueDictionary()
 
@@ -134,6 +135,31 @@ def hook_builds() -> None:
             raise
 
     tvm_ffi.register_global_func("tirx.build", build, override=True)
+
+
+def copy_sharing_leaves(graph: Any) -> Any:
+    """The engine refuses to copy a graph that has tensors or functions. This copy shares them."""
+    _hook_leaf_copies()
+    token = _copying.set(True)
+    try:
+        return tvm_ffi.get_global_func("ffi.DeepCopy")(graph)
+    finally:
+        _copying.reset(token)
+
+
+def _share_leaf(leaf: Any) -> Any:
+    if not _copying.get():
+        raise RuntimeError(f"Cannot deep copy a {type(leaf).__name__}")
+    return leaf
+
+
+def _hook_leaf_copies() -> None:
+    for key in ("ffi.Tensor", "ffi.Function"):
+        index = tvm_ffi.core._object_type_key_to_index(key)
+        # A second registration is refused, and two threads may come here at once.
+        with suppress(RuntimeError):
+            share = tvm_ffi.convert(_share_leaf)
+            tvm_ffi.core._register_type_attr(index, "__ffi_shallow_copy__", share)
 
 
 @functools.cache

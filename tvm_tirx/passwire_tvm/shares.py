@@ -15,7 +15,7 @@ from typing import Any
 import tvm_ffi
 
 from passwire_protos import manifests, pb
-from passwire_tvm.changes import changed_functions, same_shell
+from passwire_tvm.changes import Changes, Functions, changed_functions, same_shell
 from passwire_tvm.flavors import Flavor
 from passwire_tvm.groups import Member, module_of
 from passwire_tvm.native import IRModule, ir
@@ -29,26 +29,28 @@ class Share:
         self._module = module
         self._reordering = flavor.reordering_passes
         self._changes: list[set[str]] = []
+        self._functions_of = Changes().functions_of
         members = list(module.functions.items())
         count = max(2, manifests.MOST_FUNCTIONS_IN_A_SMALL_MAP + 1 - len(members))
         front, *back = (_guard(number, flavor.sample) for number in range(count))
         self.guarded = module_of([front, *members, *back], like=module)
-        self._original = self._order = _names(self.guarded)
+        self._original = self._order = list(self._functions_of(self.guarded))
         self._explained = True
         # The function that each one comes from, and its moves, the latest first.
         self._places = {name: (name, b"") for name in self._original}
 
     def record_changes(self, pass_name: str, before: IRModule, after: IRModule) -> bool:
-        changed = set(changed_functions(before, after))
+        old, new = self._functions_of(before), self._functions_of(after)
+        changed = set(changed_functions(old, new))
         self._changes.append(changed)
-        names = _names(after)
+        names = list(new)
         if pass_name in self._reordering:
-            self._explained &= _names(before) == self._order
-            self._record_moves(changed, after)
+            self._explained &= list(old) == self._order
+            self._record_moves(changed, new)
             self._order = manifests.order_from_places(self._places_of(names), self._original)
             self._explained &= names == self._order
         # A pass inside a reordering one sees the new order early, and must leave it alone.
-        elif names != self._order and names != _names(before):
+        elif names != self._order and names != list(old):
             present = set(names)
             self._order = [name for name in self._order if name in present]
             self._explained &= names == self._order
@@ -88,13 +90,13 @@ class Share:
     def _places_of(self, names: Iterable[str]) -> list[manifests.Place]:
         return [(name, *self._places[name]) for name in names if name in self._places]
 
-    def _record_moves(self, changed: set[str], after: IRModule) -> None:
+    def _record_moves(self, changed: set[str], after: Functions) -> None:
         earlier = self._places
         self._places = {
             name: (origin, (_CHANGED if name in changed else _KEPT) + moves)
             for name, (origin, moves) in earlier.items()
         }
-        if made := [name for name in _names(after) if name not in earlier]:
+        if made := [name for name in after if name not in earlier]:
             # A new kernel comes from the function that launches it by name.
             hosts = [name for name in changed if name in earlier and name in after]
             launcher = {text: host for host in hosts for text in _strings_in(after[host])}
@@ -108,10 +110,6 @@ class Share:
 def _guard(number: int, sample: Callable[[str], Any]) -> Member:
     name = f"passwire_guard_{number}"
     return ir.GlobalVar(name), sample(name)
-
-
-def _names(module: IRModule) -> list[str]:
-    return [str(var.name_hint) for var in module.functions]
 
 
 def _strings_in(function: Any) -> set[str]:

@@ -6,62 +6,74 @@ The engine writes a tensor as base64 inside the graph, which takes longer than m
 import ctypes
 import functools
 import math
-import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tvm_ffi
 
 from passwire_protos.faults import Code, Fault
-from passwire_tvm.native import IRModule, fields_of_type, ir, tvm
-
-_deep_copy = tvm_ffi.get_global_func("ffi.DeepCopy")
-_copying = threading.local()
+from passwire_tvm import patch
+from passwire_tvm.native import HAS_RELAX, IRModule, fields_of_type, ir, tvm
 
 
 def take_out(module: IRModule) -> tuple[Any, list[Any]]:
     """Give a graph to save in place of the module, and the tensors that the graph lacks.
 
-    The graph is [module, slots]. A slot has a tensor's type, its shape and its constants.
+    The graph is [module, slots, attributes]. A slot has a tensor's type, its shape and its
+    constants. In the listed attributes, the slot itself stands for the tensor.
     """
     found: dict[int, tuple[Any, dict[int, Any]]] = {}
 
-    def note(constant: Any) -> None:
-        value = constant.value
+    def note(value: Any) -> dict[int, Any]:
         if isinstance(value, tvm_ffi.Tensor) and _is_plain(value):
-            _, constants = found.setdefault(value.__chandle__(), (value, {}))
-            constants[constant.__chandle__()] = constant
+            return found.setdefault(value.__chandle__(), (value, {}))[1]
+        return {}
 
-    for function in module.functions.values():
-        if isinstance(function, tvm.relax.Function):
-            tvm_ffi.structural_walk(function, (ir.GenericConst, note))
+    def note_constant(constant: Any) -> None:
+        note(constant.value)[constant.__chandle__()] = constant
+
+    functions = module.functions.values() if HAS_RELAX else ()
+    models = [each for each in functions if isinstance(each, tvm.relax.Function)]
+    attributes = [each.attrs for each in (module, *models) if each.attrs is not None]
+    for attrs in attributes:
+        for _, value in attrs.items():
+            for item in value if isinstance(value, tvm_ffi.Array) else [value]:
+                note(item)
+    for function in models:
+        tvm_ffi.structural_walk(function, (ir.GenericConst, note_constant))
     if not found:
         return module, []
     slots = [
         [str(tensor.dtype), tvm_ffi.Shape(tensor.shape), list(constants.values())]
         for tensor, constants in found.values()
     ]
-    graph = _copy_graph(tvm_ffi.Array([module, slots]))
+    graph = patch.copy_sharing_leaves(tvm_ffi.Array([module, slots, attributes]))
     for _, _, constants in graph[1]:
         for constant in constants:
-            _value_setter()(constant, None)
+            _setter("ir.GenericConst")(constant, None)
+    _replace_in(graph[2], dict(zip(found, graph[1], strict=True)))
     return graph, [tensor for tensor, _ in found.values()]
 
 
 def put_back(graph: Any, data: memoryview) -> Any:
     """Fill a freshly loaded graph from the tensors' bytes, which lie end to end."""
     try:
-        module, slots = graph
-        for dtype, shape, constants in slots:
+        module, slots, attributes = graph
+        by_slot = {}
+        for slot in slots:
+            dtype, shape, constants = slot
             size = _size(tvm_ffi.dtype(dtype), shape)
             if size > len(data) or not all(isinstance(c, ir.GenericConst) for c in constants):
                 raise ValueError("a tensor is cut short or belongs to no constant")
-            tensor = tvm.runtime.empty(shape, dtype)
+            tensor = by_slot[slot.__chandle__()] = tvm.runtime.empty(shape, dtype)
             bytes_of(tensor)[:] = data[:size]
             data = data[size:]
             for constant in constants:
-                _value_setter()(constant, tensor)
-    except (TypeError, ValueError) as error:
+                _setter("ir.GenericConst")(constant, tensor)
+        if not all(isinstance(attrs, ir.DictAttrs) for attrs in attributes):
+            raise ValueError("a tensor belongs to no attribute")
+        _replace_in(attributes, by_slot)
+    except (TypeError, ValueError, AttributeError) as error:
         raise Fault(Code.INVALID_MODULE, f"the module's tensors do not load: {error}") from None
     return module
 
@@ -83,28 +95,25 @@ def _is_plain(tensor: Any) -> bool:
     return bool(on_cpu and whole_bytes and tensor.is_contiguous() and 0 not in tensor.shape)
 
 
+def _replace_in(attributes: Iterable[Any], by_address: dict[int, Any]) -> None:
+    """Edit attributes in place: their values, and the items of those that are arrays."""
+
+    def replaced(value: Any) -> Any:
+        is_object = isinstance(value, tvm_ffi.Tensor | tvm_ffi.Array)
+        return by_address.get(value.__chandle__(), value) if is_object else value
+
+    def entry(value: Any) -> Any:
+        if (other := replaced(value)) is not value or not isinstance(value, tvm_ffi.Array):
+            return other
+        items = list(value)
+        untouched = all(replaced(item) is item for item in items)
+        return value if untouched else [replaced(item) for item in items]
+
+    for attrs in attributes:
+        _setter("ir.DictAttrs")(attrs, {key: entry(value) for key, value in attrs.items()})
+
+
 @functools.cache
-def _value_setter() -> Any:
-    (value,) = fields_of_type("ir.GenericConst")
-    return value.setter
-
-
-def _copy_graph(graph: Any) -> Any:
-    _copying.active = True
-    try:
-        return _deep_copy(graph)
-    finally:
-        _copying.active = False
-
-
-def _share(leaf: Any) -> Any:
-    if not getattr(_copying, "active", False):
-        raise RuntimeError(f"Cannot deep copy a {type(leaf).__name__}")
-    return leaf
-
-
-def allow_copies() -> None:
-    """The engine refuses to copy a graph with these leaves. Only our copies share them."""
-    for key in ("ffi.Tensor", "ffi.Function"):
-        index = tvm_ffi.core._object_type_key_to_index(key)
-        tvm_ffi.core._register_type_attr(index, "__ffi_shallow_copy__", tvm_ffi.convert(_share))
+def _setter(type_key: str) -> Any:
+    (field,) = fields_of_type(type_key)
+    return field.setter

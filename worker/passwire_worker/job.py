@@ -26,6 +26,8 @@ class Job:
         self.request = spec.request
         self.contents = contents
         self.stopped = False
+        self.leftovers: object = None
+        """Slow to free, so it is kept until the outcome has been sent."""
         self._channel = channel
         self._journal = journal
         self._sent = set(contents)

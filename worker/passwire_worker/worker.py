@@ -62,6 +62,7 @@ def _serve_one(engine: Engine, channel: Channel, journal_fd: int, last: bool) ->
     # Files that one job leaves could change the next one's result.
     outcome.worn = last or peak > _WORN_AFTER_KILOBYTES or bool(os.listdir(tempfile.gettempdir()))
     channel.send(pb.FromWorker(outcome=outcome))
+    job.leftovers = None
 
 
 def _outcome_of(engine: Engine, job: Job) -> pb.Outcome:

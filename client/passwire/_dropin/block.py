@@ -6,18 +6,18 @@ from time import perf_counter
 from typing import Any
 
 from passwire._client import Client
+from passwire._deep_threads import with_deep_stack
 from passwire._errors import Error
 from passwire._instruments import Instruments
 from passwire._observer import InstrumentObserver
 from passwire._options import target_text
 from passwire._trace import LocalPass, RemotePasses, Trace
-from passwire._tvm_dialect import with_deep_stack
 from passwire_protos import pb
 from passwire_protos.passinfo import skip_reason
 from passwire_protos.pipeline import Node
 from passwire_protos.spans import Span, skipped_span
 from passwire_tvm import patch
-from passwire_tvm.changes import module_changed
+from passwire_tvm.changes import Changes
 from passwire_tvm.native import IRModule, Pass, Target, current_context, ir, transform
 from passwire_tvm.passinfo import completed, pass_with
 from passwire_tvm.stand_in import unwrapped
@@ -105,7 +105,7 @@ class Block:
             started_info, local, started = self._open.pop()
         local.modules.append(module.clone())
         local.span.seconds = ended - started
-        local.span.changed = with_deep_stack(module_changed, *local.modules)
+        local.span.changed = with_deep_stack(Changes().any_between, *local.modules)
         self._instruments.after(module, completed(info), local.span.seconds)
         local.span.status = "ok"
 

@@ -33,6 +33,9 @@ def can_split(task: Task) -> bool:
     # With one public function, the engine makes it the entry point.
     if len(module.parts) < 2 or sum(part.exported for part in module.parts) < 2:
         return False
+    # Every share carries the module's attributes.
+    if module.shell.size > max(manifests.module_size(module) // 2, _LEAST_BYTES_WORTH_SPREADING):
+        return False
     if task.compiles:
         linkable = task.target.links and task.request.result_form != pb.FORM_SOURCE
         if not linkable or module.HasField("shell"):
