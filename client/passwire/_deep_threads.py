@@ -2,9 +2,11 @@
 
 import functools
 import os
+import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 _THREADS = min(os.cpu_count() or 1, 8)
@@ -41,17 +43,33 @@ def with_deep_stack(function: Callable[..., Any], *arguments: Any) -> Any:
 def map_in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     results: list[Any] = [None] * len(items)
     pending = enumerate(items)
+    count = min(_THREADS, len(items))
 
-    def work() -> None:
-        for index, item in pending:
-            results[index] = function(item)
+    def work(number: int) -> None:
+        with _apart(number, count):
+            for index, item in pending:
+                results[index] = function(item)
 
     # One of the pool's own threads takes part, and must not wait for a free one.
     inside = _thread.is_deep
-    helpers = [_pool().submit(work) for _ in range(min(_THREADS, len(items)) - inside)]
+    helpers = [_pool().submit(work, number) for number in range(inside, count)]
     if inside:
-        work()
+        work(0)
     for helper in helpers:
         if not (inside and helper.cancel()):
             helper.result()
     return results
+
+
+@contextmanager
+def _apart(number: int, count: int) -> Iterator[None]:
+    """Linux draws threads that pass the GIL around onto one core, so each gets its own cores."""
+    cores = sorted(os.sched_getaffinity(0)) if count > 1 and sys.platform == "linux" else []
+    if len(cores) < max(count, 2):
+        yield
+        return
+    os.sched_setaffinity(0, cores[number::count])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)

@@ -43,13 +43,10 @@ class TvmDialect:
         return LocalSource(manifest, contents)
 
     def load(self, source: RemoteSource) -> IRModule:
-        def read(digests: list[bytes]) -> Contents:
-            """Functions and weights that the passes left alone need no download."""
-            here = {each: self._sent[each] for each in digests if each in self._sent}
-            return here | source.contents([each for each in digests if each not in here])
-
+        # Functions and weights that the passes left alone need no download.
+        fetch = functools.partial(source.reader, here=self._sent)
         try:
-            return self._codec.join(source.manifest, read, like=self._module)
+            return self._codec.join(source.manifest, fetch, like=self._module)
         except Fault as fault:
             raise error_from(fault.failure) from None
 

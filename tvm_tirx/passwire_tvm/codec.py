@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import tvm_ffi
 from cachetools import LRUCache
 
-from passwire_protos import blobs, manifests, pb
+from passwire_protos import manifests, pb
 from passwire_protos.blobs import Contents
 from passwire_tvm import parts
 from passwire_tvm.groups import (
@@ -25,7 +25,8 @@ from passwire_tvm.native import Function, IRModule
 
 Item = TypeVar("Item")
 Mapper = Callable[[Callable[[Item], Any], Sequence[Item]], Iterable[Any]]
-Reader = Callable[[list[bytes]], Contents]
+Fetch = Callable[[list[pb.Part]], Callable[[pb.Part], bytes]]
+"""Takes the parts that are needed, and gives the way to read each."""
 
 _identical = tvm_ffi.get_global_func("ffi.RecursiveEq")
 # Loaded IR takes about as much memory as its JSON.
@@ -114,7 +115,7 @@ class Codec:
     def join(
         self,
         manifest: pb.Module,
-        read: Reader,
+        fetch: Fetch,
         check: parts.Check | None = None,
         like: IRModule | None = None,
     ) -> IRModule:
@@ -126,12 +127,11 @@ class Codec:
         keys = [tuple(part.chunks) for part in listed]
         with self._lock:
             known = [self._loaded.get(key) for key in keys]
-        absent = [listed[index] for index, piece in enumerate(known) if piece is None]
-        contents = read(manifests.digests_of(absent)) if absent else {}
+        read = fetch([listed[index] for index, piece in enumerate(known) if piece is None])
 
         def load(index: int) -> _Received:
             part, piece = listed[index], known[index]
-            return _load(part, (piece and piece.data) or blobs.join(part, contents), check)
+            return _load(part, (piece and piece.data) or read(part), check)
 
         stale = [index for index, piece in enumerate(known) if piece is None or piece.data]
         for index, piece in zip(stale, self._map(load, stale), strict=True):

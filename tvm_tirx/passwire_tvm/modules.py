@@ -26,9 +26,7 @@ class JobModules:
         if request.module.form == pb.FORM_FILE:
             module = self._load_file(self._job.read(request.module.parts[0]))
         else:
-            module = self._codec.join(
-                request.module, lambda _: self._job.contents, self._check_part
-            )
+            module = self._codec.join(request.module, lambda _: self._job.read, self._check_part)
         if request.HasField("locations"):
             saved = serialization.save(module)
             return parts.load(serialization.relocate(saved, request.locations))[0]

@@ -7,7 +7,7 @@ from passwire_protos.blobs import digest_of
 
 # About four ordinary kernels. LLVM spends some 10 ms on each module, whatever it holds.
 _BUCKET_BYTES = 40 << 10
-_LEAST_BATCH_BYTES = 16 << 10
+_LEAST_BATCH_BYTES = 12 << 10
 _MOST_BATCH_BYTES = 256 << 10
 
 
@@ -36,7 +36,7 @@ def batches(sizes: dict[int, int], workers: int) -> Iterator[list[int]]:
     for index, size in sizes.items():
         batch.append(index)
         filled += size
-        if filled >= min(max(remaining // (2 * workers), _LEAST_BATCH_BYTES), _MOST_BATCH_BYTES):
+        if filled >= min(max(remaining // (workers + 1), _LEAST_BATCH_BYTES), _MOST_BATCH_BYTES):
             yield batch
             batch, filled, remaining = [], 0, remaining - filled
     if batch:
