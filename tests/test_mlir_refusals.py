@@ -70,7 +70,7 @@ def test_any_text_is_refused_or_prints_as_text_that_means_the_same(text):
 @pytest.mark.parametrize(
     ("module", "words"),
     [
-        (" \n// only a comment\n", "the module is empty"),
+        (" \n", "the module is empty"),
         ('{"nodes": []}', "-:1:1: error: "),
         (b"ML\xefR\x0dbroken", "error: "),
         (b"\xff\xfeodd", "neither MLIR text nor bytecode"),
@@ -82,6 +82,11 @@ def test_any_text_is_refused_or_prints_as_text_that_means_the_same(text):
 def test_bad_modules_get_an_error_that_names_the_cause(grpc_client, engine, module, words):
     with pytest.raises(passwire.InvalidInput, match=words):
         grpc_client.run(module, "cse", engine=engine)
+
+
+def test_a_file_of_comments_is_a_module_with_nothing_in_it(grpc_client, engine):
+    result = grpc_client.run("// only a comment\n", "cse", engine=engine)
+    assert result.module.split() == ["module", "{", "}"]
 
 
 def test_nesting_up_to_the_limit_works(grpc_client):

@@ -17,7 +17,6 @@ MAX_DEPTH = 2000
 """Printing and copying take time and memory that grow with the square of the depth."""
 
 _SPLIT_MARKER = re.compile(rb"// -----(?!-)")
-_ONLY_COMMENTS = re.compile(rb"(?:\s++|//[^\r\n]*+)*+")
 _STRING_OR_COMMENT = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"|//[^\r\n]*+')
 _ALL_BUT_BRACES = bytes(set(range(256)) - set(b"{}"))
 
@@ -35,7 +34,7 @@ def read_sources(job: Job, split: bool) -> Iterator[bytes]:
         yield data
         return
     data = _as_utf8(data)
-    if _ONLY_COMMENTS.fullmatch(data):
+    if not data.strip():
         raise Fault(Code.INVALID_MODULE, "the module is empty")
     _check_depth(data)
     lines = 0
