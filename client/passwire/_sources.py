@@ -72,22 +72,22 @@ class RemoteSource:
             raise Unavailable("the server has lost this result, and a new run gives another")
         return list(found.values())
 
-    def reader(self, parts: Sequence[pb.Part], here: Contents) -> Callable[[pb.Part], bytes]:
+    def reader(self, parts: Sequence[pb.Part], here: Contents) -> Callable[[pb.Part], list[bytes]]:
         """Fetch what is not `here`. A part is unpacked when it is read, in the reader's thread."""
         wanted = [digest for digest in manifests.digests_of(parts) if digest not in here]
         packed = {blob.digest: blob for blob in self.blobs(wanted)}
 
-        def read(part: pb.Part) -> bytes:
+        def read(part: pb.Part) -> list[bytes]:
             try:
                 chunks = {key: here.get(key) or blobs.unpack(packed[key]) for key in part.chunks}
-                return blobs.join(part, chunks)
+                return blobs.chunks_of(part, chunks)
             except Fault as fault:
                 raise error_from(fault.failure) from None
 
         return read
 
     def read_parts(self, parts: Sequence[pb.Part]) -> list[bytes]:
-        return list(map(self.reader(parts, {}), parts))
+        return [b"".join(chunks) for chunks in map(self.reader(parts, {}), parts)]
 
     def read(self) -> bytes:
         return self.read_parts(self.manifest.parts)[0]

@@ -62,12 +62,16 @@ def cut(data: bytes) -> tuple[pb.Part, Contents]:
     return part, contents
 
 
-def join(part: pb.Part, contents: Contents) -> bytes:
+def chunks_of(part: pb.Part, contents: Contents) -> list[bytes]:
     chunks = [contents[digest] for digest in part.chunks]
     # Limits are checked against the stated size.
     if sum(map(len, chunks)) != part.size:
         raise Fault(Code.INVALID_REQUEST, "a part's blobs do not add up to its stated size")
-    return b"".join(chunks)
+    return chunks
+
+
+def join(part: pb.Part, contents: Contents) -> bytes:
+    return b"".join(chunks_of(part, contents))
 
 
 def _long_literal_edges(data: bytes) -> Iterator[int]:

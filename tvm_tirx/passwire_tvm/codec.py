@@ -25,8 +25,8 @@ from passwire_tvm.native import Function, IRModule
 
 Item = TypeVar("Item")
 Mapper = Callable[[Callable[[Item], Any], Sequence[Item]], Iterable[Any]]
-Fetch = Callable[[list[pb.Part]], Callable[[pb.Part], bytes]]
-"""Takes the parts that are needed, and gives the way to read each."""
+Fetch = Callable[[list[pb.Part]], Callable[[pb.Part], list[bytes]]]
+"""Takes the parts that are needed, and gives the way to read the chunks of each."""
 
 _identical = tvm_ffi.get_global_func("ffi.RecursiveEq")
 # Loaded IR takes about as much memory as its JSON.
@@ -53,7 +53,7 @@ class _Received:
     linked: bool
     module: IRModule
     members: list[Member]
-    data: bytes | None
+    chunks: list[bytes] | None
     """Kept for a part with tensors. Those can be overwritten, so each reader gets its own."""
 
 
@@ -131,9 +131,9 @@ class Codec:
 
         def load(index: int) -> _Received:
             part, piece = listed[index], known[index]
-            return _load(part, (piece and piece.data) or read(part), check)
+            return _load(part, (piece and piece.chunks) or read(part), check)
 
-        stale = [index for index, piece in enumerate(known) if piece is None or piece.data]
+        stale = [index for index, piece in enumerate(known) if piece is None or piece.chunks]
         for index, piece in zip(stale, self._map(load, stale), strict=True):
             if known[index] is None:
                 self._remember(self._loaded, keys[index], piece)
@@ -192,7 +192,7 @@ def _save(group: Group, module: IRModule, locations: pb.Locations | None) -> _Se
     return _Sent(saved, kept, group.members, partial and saved.global_vars > len(group.members))
 
 
-def _load(part: pb.Part, data: bytes, check: parts.Check | None) -> _Received:
-    module, has_tensors = parts.load(data, check)
+def _load(part: pb.Part, chunks: list[bytes], check: parts.Check | None) -> _Received:
+    module, has_tensors = parts.load(chunks, check)
     members = list(module.functions.items())
-    return _Received(part.size, part.linked, module, members, data if has_tensors else None)
+    return _Received(part.size, part.linked, module, members, chunks if has_tensors else None)

@@ -1,8 +1,9 @@
 """A job's modules: loading its input, and saving results and snapshots in any form."""
 
+import functools
 from collections.abc import Collection, Iterator
 
-from passwire_protos import manifests, pb
+from passwire_protos import blobs, manifests, pb
 from passwire_protos.faults import Code, Fault
 from passwire_tvm import parts, serialization
 from passwire_tvm.codec import Codec
@@ -26,10 +27,11 @@ class JobModules:
         if request.module.form == pb.FORM_FILE:
             module = self._load_file(self._job.read(request.module.parts[0]))
         else:
-            module = self._codec.join(request.module, lambda _: self._job.read, self._check_part)
+            read = functools.partial(blobs.chunks_of, contents=self._job.contents)
+            module = self._codec.join(request.module, lambda _: read, self._check_part)
         if request.HasField("locations"):
             saved = serialization.save(module)
-            return parts.load(serialization.relocate(saved, request.locations))[0]
+            return parts.load([serialization.relocate(saved, request.locations)])[0]
         return module
 
     def save(self, module: IRModule, form: pb.Form) -> pb.Module:
@@ -60,8 +62,11 @@ class JobModules:
 def graphs_of(job: Job) -> Iterator[bytes]:
     """The JSON of the job's input."""
     module = job.request.module
-    for data in map(job.read, manifests.all_parts(module)):
-        yield _as_engine_json(data) if module.form == pb.FORM_FILE else parts.json_in(data)
+    for part in manifests.all_parts(module):
+        if module.form == pb.FORM_FILE:
+            yield _as_engine_json(job.read(part))
+        else:
+            yield parts.json_and_tensors(blobs.chunks_of(part, job.contents))[0]
 
 
 def _as_engine_json(file: bytes) -> bytes:

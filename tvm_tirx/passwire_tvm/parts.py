@@ -1,5 +1,6 @@
 """One module as the blobs of a part: its JSON, and then, after a line break, its tensors."""
 
+import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -46,40 +47,43 @@ def save(module: IRModule, locations: pb.Locations | None) -> Saved:
     if not taken:
         return Saved(*blobs.cut(data), global_vars, [], b"" if watchable else None)
 
-    runs = [[data, b"\n"]]
-    copies = [bytes(tensors.bytes_of(tensor)) for tensor in taken]
-    for copy in copies:
-        if len(copy) < _LEAST_BLOB_BYTES and (
-            len(runs) == 1 or len(runs[-1][0]) < _LEAST_BLOB_BYTES
-        ):
-            runs[-1].append(copy)
-        else:
-            runs.append([copy])
-    part = pb.Part()
-    contents: Contents = {}
-    for run in map(b"".join, runs):
-        part.size += len(run)
-        for start in range(0, len(run), blobs.MAX_BLOB_BYTES):
-            chunk = run[start : start + blobs.MAX_BLOB_BYTES]
-            part.chunks.append(digest := blobs.digest_of(chunk))
-            contents[digest] = chunk
-    return Saved(part, contents, global_vars, taken, _digest(copies) if watchable else None)
+    graph_chunks = _chunks_of([memoryview(data + b"\n")])
+    tensor_chunks = _chunks_of(map(tensors.bytes_of, taken))
+    chunks = graph_chunks + tensor_chunks
+    digests = list(map(blobs.digest_of, chunks))
+    part = pb.Part(size=sum(map(len, chunks)), chunks=digests)
+    contents = dict(zip(digests, chunks, strict=True))
+    return Saved(part, contents, global_vars, taken, _digest(tensor_chunks) if watchable else None)
 
 
-def load(data: bytes, check: Check | None = None) -> tuple[IRModule, bool]:
+def load(chunks: list[bytes], check: Check | None = None) -> tuple[IRModule, bool]:
     """Also tells whether the module has tensors, and so must not be given out twice."""
-    text = json_in(data)
+    text, tail = json_and_tensors(chunks)
     if check:
         check(text)
     graph = serialization.load_graph(text, subnormals=True)
-    if has_tail := len(text) < len(data):
-        graph = tensors.put_back(graph, memoryview(data)[len(text) + 1 :])
-    return serialization.require_module(graph), has_tail or _TENSOR in text
+    if tail:
+        graph = tensors.put_back(graph, tail)
+    return serialization.require_module(graph), bool(tail) or _TENSOR in text
 
 
-def json_in(data: bytes) -> bytes:
-    end = data.find(b"\n")
-    return data if end < 0 else data[:end]
+def json_and_tensors(chunks: list[bytes]) -> tuple[bytes, list[bytes]]:
+    """The tensors stay in pieces, which spares a copy of all the weights."""
+    for index, chunk in enumerate(chunks):
+        if (end := chunk.find(b"\n")) >= 0:
+            text = b"".join((*chunks[:index], chunk[:end]))
+            return text, [chunk[end + 1 :], *chunks[index + 1 :]]
+    return b"".join(chunks), []
+
+
+def _chunks_of(views: Iterable[memoryview]) -> list[bytes]:
+    """Each view starts a chunk, so that its digests don't depend on its neighbours."""
+    chunks: list[bytes] = []
+    for are_tiny, run in itertools.groupby(views, lambda view: len(view) < _LEAST_BLOB_BYTES):
+        for view in [memoryview(b"".join(run))] if are_tiny else run:
+            starts = range(0, len(view), blobs.MAX_BLOB_BYTES)
+            chunks += (bytes(view[start : start + blobs.MAX_BLOB_BYTES]) for start in starts)
+    return chunks
 
 
 def _digest(pieces: Iterable[bytes | memoryview]) -> bytes:

@@ -6,6 +6,7 @@ The engine writes a tensor as base64 inside the graph, which takes longer than m
 import ctypes
 import functools
 import math
+from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -55,19 +56,20 @@ def take_out(module: IRModule) -> tuple[Any, list[Any]]:
     return graph, [tensor for tensor, _ in found.values()]
 
 
-def put_back(graph: Any, data: memoryview) -> Any:
+def put_back(graph: Any, pieces: Sequence[bytes]) -> Any:
     """Fill a freshly loaded graph from the tensors' bytes, which lie end to end."""
+    unread = deque(memoryview(piece) for piece in pieces)
+    left = sum(map(len, pieces))
     try:
         module, slots, attributes = graph
         by_slot = {}
         for slot in slots:
             dtype, shape, constants = slot
-            size = _size(tvm_ffi.dtype(dtype), shape)
-            if size > len(data) or not all(isinstance(c, ir.GenericConst) for c in constants):
+            left -= _size(tvm_ffi.dtype(dtype), shape)
+            if left < 0 or not all(isinstance(c, ir.GenericConst) for c in constants):
                 raise ValueError("a tensor is cut short or belongs to no constant")
             tensor = by_slot[slot.__chandle__()] = tvm.runtime.empty(shape, dtype)
-            bytes_of(tensor)[:] = data[:size]
-            data = data[size:]
+            _fill(bytes_of(tensor), unread)
             for constant in constants:
                 _setter("ir.GenericConst")(constant, tensor)
         if not all(isinstance(attrs, ir.DictAttrs) for attrs in attributes):
@@ -82,6 +84,16 @@ def bytes_of(tensor: Any) -> memoryview:
     """The tensor's own memory. The view is good only while the tensor lives."""
     size = _size(tensor.dtype, tensor.shape)
     return memoryview((ctypes.c_char * size).from_address(tensor.data_ptr())).cast("B")
+
+
+def _fill(empty: memoryview, unread: deque[memoryview]) -> None:
+    while empty:
+        piece = unread.popleft()
+        if len(piece) > len(empty):
+            unread.appendleft(piece[len(empty) :])
+            piece = piece[: len(empty)]
+        empty[: len(piece)] = piece
+        empty = empty[len(piece) :]
 
 
 def _size(dtype: Any, shape: Sequence[int]) -> int:
