@@ -1,6 +1,7 @@
 """Timing alternatives side by side, and the rows that come of it."""
 
 import gc
+import random
 import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -31,16 +32,17 @@ def side_by_side(
 ) -> dict[str, float]:
     """Median milliseconds by name.
 
-    Each round makes an input, untimed, and gives it to every alternative, starting from a
-    different one each time. A first round warms up and does not count.
+    Each round makes an input, untimed, and gives it to every alternative. Their order is shuffled,
+    since each finds the processor's caches as the one before left them. A first round warms up
+    and does not count.
     """
-    names = list(alternatives)
+    names, order = list(alternatives), random.Random(0)
     samples: dict[str, list[float]] = {name: [] for name in names}
     for round_number in range(rounds + 1):
         given = make_input(round_number)
         gc.collect()
-        shift = round_number % len(names)
-        for name in names[shift:] + names[:shift]:
+        order.shuffle(names)
+        for name in names:
             started = perf_counter()
             result = alternatives[name](given)
             samples[name].append((perf_counter() - started) * 1e3)
