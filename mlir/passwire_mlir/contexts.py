@@ -43,6 +43,7 @@ class Contexts:
         self._stateful = {name.encode() for name in set(self.dialects) - _STATELESS_DIALECTS}
         self._loaded = binding.loaded_dialect_count(context)
         self._warm = Warm(context) if binding.has_transient_scopes else None
+        self._spare: Context | None = None
 
     def can_be_warm(self, source: bytes, passes: Iterable[str], config: Config) -> bool:
         return (
@@ -57,9 +58,15 @@ class Contexts:
 
     def fresh(self, config: Config) -> Context:
         # A remark from another thread would wait for the GIL, which the pass manager holds.
-        context = self._binding.new_context(config.multithreading and not config.remark_filters)
+        if config.multithreading and not config.remark_filters:
+            context = self._binding.new_context(multithreading=True)
+        else:
+            context, self._spare = self._spare or self._binding.new_context(), None
         context.allow_unregistered_dialects = config.allow_unregistered_dialects
         return context
+
+    def make_spare(self) -> None:
+        self._spare = self._spare or self._binding.new_context()
 
     @contextmanager
     def warm(self, config: Config, reusable: Iterable[str]) -> Iterator[Warm]:

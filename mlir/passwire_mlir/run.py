@@ -76,7 +76,8 @@ class Run:
                     return self._process(source, warm.context, steps)
                 finally:
                     steps.clear()  # Passes may hold what the scope is about to free.
-        context = self._contexts.fresh(self._config)
+        context = self._job.leftovers = self._contexts.fresh(self._config)
+        self._job.afterwards = self._contexts.make_spare
         steps = self._planner.steps(plan, context, disabled, {})
         self._planner.load_dependencies(plan, context, disabled)
         return self._process(source, context, steps)

@@ -28,6 +28,8 @@ class Job:
         self.stopped = False
         self.leftovers: object = None
         """Slow to free, so it is kept until the outcome has been sent."""
+        self.afterwards: Callable[[], None] = lambda: None
+        """Gets ready for the next job, while the client is busy with this one's outcome."""
         self._channel = channel
         self._journal = journal
         self._sent = set(contents)

@@ -63,6 +63,7 @@ def _serve_one(engine: Engine, channel: Channel, journal_fd: int, last: bool) ->
     outcome.worn = last or peak > _WORN_AFTER_KILOBYTES or bool(os.listdir(tempfile.gettempdir()))
     channel.send(pb.FromWorker(outcome=outcome))
     job.leftovers = None
+    job.afterwards()
 
 
 def _outcome_of(engine: Engine, job: Job) -> pb.Outcome:
