@@ -76,6 +76,7 @@ def test_the_catalog_and_cache_commands(cli, source):
         (["-p", "tirx.StmtSimplfy"], {}, 2, "did you mean tirx.StmtSimplify"),
         (["-p", "tirx.RemoveNoOp", "--config", "tirx.noalias=7"], {}, 2, "must be a bool"),
         (["-p", "@absent.txt"], {}, 2, "can't read absent.txt"),
+        (["-p", f"@{os.devnull}"], {}, 2, "is empty"),
         (["-p", "tirx.RemoveNoOp", "--url", "localhost:1"], {}, 2, "needs a host"),
         (["-p", "test.Fail"], {}, 1, "test.Fail failed: planned"),
         (["-p", "test.Sleep", "--timeout", "1"], {}, 1, "timeout passed in the pass test.Sleep"),

@@ -1,5 +1,6 @@
 """Modules that are broken, deep, or saved as people save them."""
 
+import gzip
 import json
 
 import pytest
@@ -130,7 +131,17 @@ def test_a_file_as_people_save_it_gives_the_clean_result(client, tmp_path, manne
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_script_as_people_save_it_gives_the_clean_result(grpc_client, tmp_path, encoding):
-    (path := tmp_path / "noyau é.py").write_text(module_with().script(), encoding, newline="\r\n")
+@pytest.mark.parametrize("eol", ["\r\n", "\r"])
+def test_a_script_as_people_save_it_gives_the_clean_result(grpc_client, tmp_path, encoding, eol):
+    (path := tmp_path / "noyau é.py").write_text(module_with().script(), encoding, newline=eol)
     result = ir.load_json(grpc_client.run(path, PIPELINE).module)
     ir.assert_structural_equal(result, tirx.transform.StmtSimplify()(module_with()))
+
+
+@pytest.mark.parametrize("name", ["OUT.PY", "out.py.gz", "OUT.PY.GZ"])
+def test_a_suffix_counts_in_any_case_and_before_gz(grpc_client, tmp_path, name):
+    result = grpc_client.run(SAVED, PIPELINE)
+    result.save(path := tmp_path / name)
+    with (open if name == "OUT.PY" else gzip.open)(path, "rt") as file:
+        assert file.read() == result.script()
+    assert grpc_client.run(path, "").script() == result.script()

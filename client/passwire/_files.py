@@ -10,10 +10,15 @@ from pathlib import Path
 from passwire._errors import InvalidInput
 
 
+def content_suffix(path: str | os.PathLike[str]) -> str:
+    """The suffix that tells what a file holds: `.py` for `KERNEL.PY.gz`."""
+    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
+
+
 def read_file(path: Path) -> bytes:
     try:
         data = path.read_bytes()
-        return gzip.decompress(data) if path.suffix == ".gz" else data
+        return gzip.decompress(data) if path.suffix.lower() == ".gz" else data
     except (OSError, EOFError, zlib.error) as error:
         raise InvalidInput(f"can't read {path}: {_reason(error)}") from None
 
@@ -21,7 +26,7 @@ def read_file(path: Path) -> bytes:
 def write_file(path: str | os.PathLike[str], data: bytes) -> None:
     path = Path(path)
     try:
-        if path.suffix == ".gz":
+        if path.suffix.lower() == ".gz":
             data = gzip.compress(data, 6, mtime=0)
         if path.exists() and not path.is_file():
             path.write_bytes(data)  # A pipe or a device can't be replaced.

@@ -11,7 +11,7 @@ from typing import Any
 
 from passwire._dialects import Dialect, TextDialect
 from passwire._errors import InvalidInput, Unsupported
-from passwire._files import read_file
+from passwire._files import content_suffix, read_file
 from passwire._results import Result, as_input
 from passwire._sources import LocalSource, Source
 from passwire_protos import pb
@@ -90,8 +90,7 @@ def _from_bytes(data: bytes, engine: str = "", path: str = "") -> Input:
 
 def _from_path(path: Path) -> Input:
     data = read_file(path)
-    if path.suffix != ".py":
-        suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if (suffix := content_suffix(path)) != ".py":
         name = "" if suffix == ".json" else printable(str(path))
         return _from_bytes(data, _ENGINE_BY_SUFFIX.get(suffix, ""), name)
     # TVMScript is Python, so it runs here and never on the server.
@@ -101,7 +100,7 @@ def _from_path(path: Path) -> Input:
     except ImportError:
         raise Unsupported(f"{path} is TVMScript, which needs its engine installed here") from None
     try:
-        return _from_bytes(serialize_script(path), ENGINE)
+        return _from_bytes(serialize_script(data, path), ENGINE)
     except Exception as error:
         message = f"{path} does not give a module: {type(error).__name__}: {error}"
         raise InvalidInput(message, Code.INVALID_MODULE) from error

@@ -11,7 +11,7 @@ from typing import Any
 from passwire._deep_threads import map_in_threads
 from passwire._dialects import Dialect
 from passwire._errors import Error, Unsupported
-from passwire._files import write_file
+from passwire._files import content_suffix, write_file
 from passwire._remote_run import RemoteRun
 from passwire._sections import RemotePasses
 from passwire._sources import RemoteSource
@@ -29,11 +29,11 @@ _ARTIFACT_FORMS = {
 
 
 def module_form_for(path: str | os.PathLike[str]) -> pb.Form:
-    return pb.FORM_TEXT if Path(path).suffix in _READABLE_SUFFIXES else pb.FORM_FILE
+    return pb.FORM_TEXT if content_suffix(path) in _READABLE_SUFFIXES else pb.FORM_FILE
 
 
 def artifact_form_for(path: str | os.PathLike[str]) -> pb.Form | None:
-    return _ARTIFACT_FORMS.get(Path(path).suffix)
+    return _ARTIFACT_FORMS.get(content_suffix(path))
 
 
 class _Product:
@@ -86,7 +86,7 @@ class Result(_Product):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the serialized module, the readable IR (.py, .txt) or MLIR bytecode (.mlirbc)."""
-        if Path(path).suffix == _BYTECODE_SUFFIX and "mlir" in self.engine:
+        if content_suffix(path) == _BYTECODE_SUFFIX and "mlir" in self.engine:
             conversion = self._conversion(pb.FORM_FILE)
             config = conversion.request.context.config
             if config.get("emit_bytecode") != "true":

@@ -1,6 +1,7 @@
 """Getting an IRModule from what users write: a function, or a TVMScript file."""
 
 import importlib
+import io
 import json
 import linecache
 import re
@@ -26,9 +27,9 @@ def as_module(value: Any) -> IRModule | None:
     return value if isinstance(value, ir.IRModule) else None
 
 
-def serialize_script(path: Path) -> bytes:
+def serialize_script(data: bytes, path: Path) -> bytes:
     """Run the file, and take its one module, or else all of its functions."""
-    names = _run(path)
+    names = _run(data, path)
     modules = {value: name for name, value in names.items() if isinstance(value, ir.IRModule)}
     if len(modules) > 1:
         raise ValueError(f"it defines several modules: {', '.join(modules.values())}")
@@ -38,10 +39,9 @@ def serialize_script(path: Path) -> bytes:
     return serialization.save(next(iter(modules)) if modules else ir.IRModule(functions))
 
 
-def _run(path: Path) -> dict[str, Any]:
+def _run(data: bytes, path: Path) -> dict[str, Any]:
     """Not with runpy, which can't read the UTF-16 that a Windows shell writes."""
-    data = path.read_bytes()
-    source = data.decode(json.detect_encoding(data)).replace("\r\n", "\n")
+    source = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     module = types.ModuleType(f"passwire_script_{uuid.uuid4().hex}")
     module.__file__ = name = str(path)
     script = importlib.import_module(f"{tvm.__name__}.script")

@@ -13,6 +13,7 @@ from passwire._cli.main import error_document, error_text, exit_code_of
 from passwire._cli.run import compile_to_file, run_to_file
 from passwire._client import Client
 from passwire._errors import Error, InvalidInput
+from passwire._files import content_suffix
 from passwire._options import Options
 
 
@@ -61,10 +62,10 @@ def batch_command(
 
 
 def _output_name(file: Path, suffix: str | None) -> Path:
-    name = Path(file.name.removesuffix(".gz") or "module")
+    name = Path((file.stem if file.suffix.lower() == ".gz" else file.name) or "module")
     if suffix:
         return name.with_name(f"{name.stem}.{suffix.removeprefix('.')}")
-    return name.with_suffix(".json") if name.suffix == ".py" else name
+    return name.with_suffix(".json") if content_suffix(name) == ".py" else name
 
 
 def _check_outputs(outputs: dict[Path, Path], folder: Path) -> None:

@@ -11,8 +11,10 @@ import click
 from passwire._cli.main import WANTS_JSON
 from passwire._cli.mlir_flags import MLIR_FLAGS, take_mlir_flags
 from passwire._client import Client
+from passwire._errors import InvalidInput
 from passwire._inputs import read_text
 from passwire._options import Options
+from passwire_protos.faults import Code
 
 Command = Callable[..., Any]
 
@@ -36,7 +38,11 @@ def _note_json(ctx: click.Context, param: click.Parameter, wanted: bool) -> bool
 
 
 def _pipeline_text(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
-    return read_text(Path(text[1:])) if text and text.startswith("@") else text
+    if not (text and text.startswith("@")):
+        return text
+    if not (pipeline := read_text(Path(text[1:]))).strip():
+        raise InvalidInput(f"the pipeline file {text[1:]} is empty", Code.INVALID_PIPELINE)
+    return pipeline
 
 
 def _config_value(text: str) -> Any:

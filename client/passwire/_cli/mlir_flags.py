@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from passwire._cli.main import PRINTS_DIAGNOSTICS, PRINTS_MODULE
+from passwire._files import content_suffix
 from passwire._inputs import read_text
 from passwire._options import Options
 from passwire_protos import pb
@@ -42,7 +43,7 @@ def take_mlir_flags(flags: dict[str, Any], options: Options) -> None:
     file, output = flags.get("file"), flags.get("output")
     if script := flags.pop("transform_script"):
         config["transform_script"] = read_text(script)
-    if output and output.name.removesuffix(".gz").endswith(".mlirbc"):
+    if output and content_suffix(output) == ".mlirbc":
         config["emit_bytecode"] = True
     if "emit_bytecode" in config and "output" in flags and output is None:
         raise click.UsageError("--emit-bytecode needs -o")
