@@ -202,6 +202,38 @@ def test_tensors_among_a_modules_attributes_are_exact_and_never_stale(grpc_clien
         result.attrs["table"].copyfrom(np.zeros(300, "float32"))
 
 
+@pytest.mark.parametrize("holder", ["module", "function"])
+@pytest.mark.parametrize(
+    ("make", "grow", "size"),
+    [
+        (lambda: tvm_ffi.List([1]), lambda held: held.append(2), len),
+        (lambda: tvm_ffi.Dict({"a": 1}), lambda held: held.__setitem__("b", 2), len),
+        (
+            lambda: kernels.library(1, 7),
+            lambda held: held.__setitem__("b", kernels.make_kernels(1, 8)[0].function()),
+            lambda held: len(held.functions),
+        ),
+    ],
+    ids=["list", "dict", "module"],
+)
+def test_an_attribute_that_is_edited_in_place_is_never_stale(grpc_client, holder, make, grow, size):
+    module, held = kernels.library(3, 6), make()
+    name = next(iter(module.functions)).name_hint
+    if holder == "module":
+        module = module.with_attr("held", held)
+    else:
+        module[name] = module[name].with_attr("held", held)
+
+    def held_by_result():
+        result = grpc_client.run(module, "tirx.UnrollLoop").module
+        return (result if holder == "module" else result[name]).attrs["held"]
+
+    grow(held_by_result())
+    assert size(held_by_result()) == 1
+    grow(held)
+    assert size(held_by_result()) == 2
+
+
 def test_one_public_function_among_private_ones_is_the_entry_point(client):
     kernel = kernels.make_kernels(1, 6)[0]
     spare = kernel.function().without_attr("global_symbol")

@@ -109,3 +109,13 @@ def test_locations_can_be_dropped_from_a_module_with_weights(server):
 def test_the_engine_still_refuses_to_copy_a_tensor_for_others():
     with pytest.raises(RuntimeError, match="Cannot deep copy"):
         copy.deepcopy(tvm_ffi.Array([tvm.runtime.tensor(np.zeros(3))]))
+
+
+@pytest.mark.parametrize(
+    "holding", [lambda t: {"w": t, "n": 1}, lambda t: [[t], 2], lambda t: [relax.const(t)]]
+)
+def test_a_tensor_deep_in_an_attribute_stays_the_one_that_a_constant_has(grpc_client, holding):
+    tensor = tvm.runtime.tensor(np.ones(64, "float32"))
+    module = returning([relax.const(tensor)]).with_attr("params", holding(tensor))
+    result = grpc_client.run(module, "Normalize").module
+    assert tvm.ir.save_json(result) == tvm.ir.save_json(relax.transform.Normalize()(module))

@@ -54,7 +54,7 @@ class _Received:
     module: IRModule
     members: list[Member]
     chunks: list[bytes] | None
-    """Kept for a part with tensors. Those can be overwritten, so each reader gets its own."""
+    """Kept for a part with tensors or other mutable nodes, so that each reader gets its own."""
 
 
 class Codec:
@@ -193,6 +193,6 @@ def _save(group: Group, module: IRModule, locations: pb.Locations | None) -> _Se
 
 
 def _load(part: pb.Part, chunks: list[bytes], check: parts.Check | None) -> _Received:
-    module, has_tensors = parts.load(chunks, check)
+    module, is_mutable = parts.load(chunks, check)
     members = list(module.functions.items())
-    return _Received(part.size, part.linked, module, members, chunks if has_tensors else None)
+    return _Received(part.size, part.linked, module, members, chunks if is_mutable else None)

@@ -1,6 +1,7 @@
 """One module as the blobs of a part: its JSON, and then, after a line break, its tensors."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,8 @@ from passwire_tvm.native import IRModule
 Check = Callable[[bytes], None]
 """Given a part's JSON before it is loaded."""
 
-_TENSOR = b'"ffi.Tensor"'
+_MUTABLE_NODE = re.compile(rb'"ffi\.(?:Tensor|List|Dict)"')
+_MODULE = b'"ir.IRModule"'
 _GLOBAL_VAR = b'"ir.GlobalVar"'
 # Below this, a blob of its own would cost more to name and to store than to send again.
 _LEAST_BLOB_BYTES = 128
@@ -28,10 +30,10 @@ class Saved:
     global_vars: int
     _tensors: list[Any]
     _tensors_digest: bytes | None
-    """None if the JSON has tensors, which can't be watched."""
+    """None if the JSON has mutable nodes, which can't be watched."""
 
     def is_current(self) -> bool:
-        """All else in a module is immutable, but a tensor can be overwritten in place."""
+        """A tensor can be overwritten in place."""
         if not self._tensors:
             return self._tensors_digest is not None
         return self._tensors_digest == _digest(map(tensors.bytes_of, self._tensors))
@@ -42,7 +44,7 @@ def save(module: IRModule, locations: pb.Locations | None) -> Saved:
     data = serialization.save(graph)
     if locations:
         data = serialization.relocate(data, locations)
-    watchable = _TENSOR not in data
+    watchable = not _has_mutable_nodes(data)
     global_vars = data.count(_GLOBAL_VAR)
     if not taken:
         return Saved(*blobs.cut(data), global_vars, [], b"" if watchable else None)
@@ -57,14 +59,14 @@ def save(module: IRModule, locations: pb.Locations | None) -> Saved:
 
 
 def load(chunks: list[bytes], check: Check | None = None) -> tuple[IRModule, bool]:
-    """Also tells whether the module has tensors, and so must not be given out twice."""
+    """Also tells whether the module has mutable nodes, and so must not be given out twice."""
     text, tail = json_and_tensors(chunks)
     if check:
         check(text)
     graph = serialization.load_graph(text, subnormals=True)
     if tail:
         graph = tensors.put_back(graph, tail)
-    return serialization.require_module(graph), bool(tail) or _TENSOR in text
+    return serialization.require_module(graph), bool(tail) or _has_mutable_nodes(text)
 
 
 def json_and_tensors(chunks: list[bytes]) -> tuple[bytes, list[bytes]]:
@@ -74,6 +76,11 @@ def json_and_tensors(chunks: list[bytes]) -> tuple[bytes, list[bytes]]:
             text = b"".join((*chunks[:index], chunk[:end]))
             return text, [chunk[end + 1 :], *chunks[index + 1 :]]
     return b"".join(chunks), []
+
+
+def _has_mutable_nodes(text: bytes) -> bool:
+    """An attribute can hold anything, even another module."""
+    return bool(_MUTABLE_NODE.search(text)) or text.count(_MODULE) > 1
 
 
 def _chunks_of(views: Iterable[memoryview]) -> list[bytes]:

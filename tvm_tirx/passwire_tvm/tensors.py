@@ -6,6 +6,7 @@ The engine writes a tensor as base64 inside the graph, which takes longer than m
 import ctypes
 import functools
 import math
+import operator
 from collections import deque
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -33,13 +34,21 @@ def take_out(module: IRModule) -> tuple[Any, list[Any]]:
     def note_constant(constant: Any) -> None:
         note(constant.value)[constant.__chandle__()] = constant
 
+    def note_within(value: Any) -> None:
+        if isinstance(value, tvm_ffi.Array | tvm_ffi.Map):
+            for item in value.values() if isinstance(value, tvm_ffi.Map) else value:
+                note_within(item)
+        elif HAS_RELAX and isinstance(value, ir.GenericConst):
+            note_constant(value)
+        else:
+            note(value)
+
     functions = module.functions.values() if HAS_RELAX else ()
     models = [each for each in functions if isinstance(each, tvm.relax.Function)]
     attributes = [each.attrs for each in (module, *models) if each.attrs is not None]
     for attrs in attributes:
         for _, value in attrs.items():
-            for item in value if isinstance(value, tvm_ffi.Array) else [value]:
-                note(item)
+            note_within(value)
     for function in models:
         tvm_ffi.structural_walk(function, (ir.GenericConst, note_constant))
     if not found:
@@ -108,21 +117,21 @@ def _is_plain(tensor: Any) -> bool:
 
 
 def _replace_in(attributes: Iterable[Any], by_address: dict[int, Any]) -> None:
-    """Edit attributes in place: their values, and the items of those that are arrays."""
+    """Edit attributes in place. Only the arrays and maps that lead to a match are made anew."""
 
     def replaced(value: Any) -> Any:
-        is_object = isinstance(value, tvm_ffi.Tensor | tvm_ffi.Array)
-        return by_address.get(value.__chandle__(), value) if is_object else value
-
-    def entry(value: Any) -> Any:
-        if (other := replaced(value)) is not value or not isinstance(value, tvm_ffi.Array):
-            return other
-        items = list(value)
-        untouched = all(replaced(item) is item for item in items)
-        return value if untouched else [replaced(item) for item in items]
+        if not isinstance(value, tvm_ffi.Tensor | tvm_ffi.Array | tvm_ffi.Map):
+            return value
+        if isinstance(value, tvm_ffi.Tensor) or value.__chandle__() in by_address:
+            return by_address.get(value.__chandle__(), value)
+        old = list(value.values() if isinstance(value, tvm_ffi.Map) else value)
+        new = list(map(replaced, old))
+        if all(map(operator.is_, old, new)):
+            return value
+        return dict(zip(value, new, strict=True)) if isinstance(value, tvm_ffi.Map) else new
 
     for attrs in attributes:
-        _setter("ir.DictAttrs")(attrs, {key: entry(value) for key, value in attrs.items()})
+        _setter("ir.DictAttrs")(attrs, {key: replaced(value) for key, value in attrs.items()})
 
 
 @functools.cache
