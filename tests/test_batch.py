@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from tvm_tirx import ir
@@ -90,3 +91,20 @@ def test_cancelling_a_task_frees_its_worker(server, transport):
         await client.close()
 
     asyncio.run(main())
+
+
+def test_threads_that_read_a_maps_results_each_get_one_module_for_good(grpc_client):
+    results = grpc_client.map(MODULES * 4, "tirx.RemoveNoOp")
+    with ThreadPoolExecutor(4) as pool:
+        seen = list(pool.map(lambda result: result.module, results))
+    assert all(module is result.module for module, result in zip(seen, results, strict=True))
+
+
+def test_map_gives_every_module_the_options_that_an_iterator_holds(grpc_client):
+    results = grpc_client.map(MODULES, "tirx.UnrollLoop", disabled_pass=iter(["tirx.UnrollLoop"]))
+    assert {list(result.trace)[-1].status for result in results} == {"skipped"}
+
+
+def test_map_refuses_one_module_in_place_of_several(grpc_client):
+    with pytest.raises(passwire.InvalidInput, match="several modules"):
+        grpc_client.map("kernels.json", "tirx.UnrollLoop")

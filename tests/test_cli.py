@@ -3,6 +3,8 @@
 import json
 import os
 import socket
+import subprocess
+import sys
 
 import pytest
 from tvm_tirx import ir
@@ -78,6 +80,10 @@ def test_the_catalog_and_cache_commands(cli, source):
         (["-p", "@absent.txt"], {}, 2, "can't read absent.txt"),
         (["-p", f"@{os.devnull}"], {}, 2, "is empty"),
         (["-p", "tirx.RemoveNoOp", "--url", "localhost:1"], {}, 2, "needs a host"),
+        (["-p", "relax.zero"], {}, 2, "in the tirx engine"),
+        (["-p", "", "--report", "out.json"], {}, 2, "would both go to"),
+        (["-p", ""], {"PASSWIRE_URL": "", "PASSWIRE_WORKERS": "x"}, 2, "workers: Input should be"),
+        (["-p", ""], {"PASSWIRE_URL": "", "PASSWIRE_PLUGIN": "no.py"}, 2, "no.py is not a file"),
         (["-p", "test.Fail"], {}, 1, "test.Fail failed: planned"),
         (["-p", "test.Sleep", "--timeout", "1"], {}, 1, "timeout passed in the pass test.Sleep"),
         (["-p", "tirx.RemoveNoOp"], {"PASSWIRE_TOKEN": "wrong"}, 77, "does not accept this token"),
@@ -110,3 +116,45 @@ def test_a_link_or_a_device_as_the_output(cli, source):
     assert link.is_symlink()
     assert_same(real.read_text(), MODULE)
     assert_same(cli("run", source, "-p", "", "-o", "/dev/stdout").stdout, MODULE)
+
+
+@pytest.mark.parametrize("output", ["-", "/dev/stdout"])
+def test_standard_output_is_added_to(server, source, output):
+    (log := source.with_name("log")).write_text("before\n")
+    command = [sys.executable, "-m", "passwire", "run", source, "-p", "", "-o", output]
+    with log.open("a") as stream:
+        env = os.environ | {"PASSWIRE_URL": server.urls["grpc"], "PASSWIRE_TOKEN": server.token}
+        subprocess.run(command, stdout=stream, env=env, check=True)
+    assert log.read_text() == "before\n" + source.read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ("compile módulo.json -o módulo.json", "is an input"),
+        ("compile módulo.json -o a.s", "compiled code goes to .so"),
+        ("compile módulo.json -o a.c", "source is LLVM IR"),
+        ("compile módulo.json --target c -o a.ll", "not LLVM IR"),
+        ("batch módulo.json --compile llvm -o out", "compiled code goes to .so"),
+        ("run módulo.json -p tirx.RemoveNoOp -o a.so", "a name for compiled code"),
+        ("run módulo.json -p tirx.RemoveNoOp -o new/", "names a folder"),
+        ("run módulo.json -p tirx.RemoveNoOp -p tirx.UnrollLoop", "give it once"),
+        ("run módulo.json --opt-level x -p tirx.RemoveNoOp", "not a valid integer"),
+    ],
+)
+def test_a_slip_is_refused_in_json_and_writes_nothing(cli, source, arguments, complaint):
+    done = cli(*arguments.split(), "--json", cwd=source.parent)
+    assert done.returncode == 2 and complaint in json.loads(done.stdout)["message"]
+    assert list(source.parent.iterdir()) == [source]
+    assert_same(source.read_text(), MODULE)
+
+
+def test_a_library_may_have_a_version(cli, source):
+    cli("compile", source, "-o", library := source.with_name("libk.so.1.2"))
+    assert library.read_bytes().startswith(b"\x7fELF")
+
+
+def test_a_script_that_exits_is_an_error(cli, tmp_path):
+    (script := tmp_path / "k.py").write_text("print('hello'); raise SystemExit(0)")
+    done = cli("run", script, "-p", "", "--json")
+    assert done.returncode == 2 and "SystemExit" in json.loads(done.stdout)["message"]

@@ -215,3 +215,8 @@ def test_schemathesis_finds_no_server_error(server, http, tmp_path, monkeypatch)
             case.call_and_validate(base_url=server.urls["http"], headers=headers, checks=wanted)
 
         check()
+
+
+@pytest.mark.parametrize(("path", "status"), [("/v1/run/", 404), ("/v1/run?cache=false", 400)])
+def test_a_slip_in_the_url_is_refused(http, path, status):
+    assert problem_of(http.post(path, json=CALL))["status"] == status

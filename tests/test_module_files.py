@@ -145,3 +145,20 @@ def test_a_suffix_counts_in_any_case_and_before_gz(grpc_client, tmp_path, name):
     with (open if name == "OUT.PY" else gzip.open)(path, "rt") as file:
         assert file.read() == result.script()
     assert grpc_client.run(path, "").script() == result.script()
+
+
+def test_each_script_imports_the_files_beside_it(grpc_client, tmp_path):
+    for name in ("one", "two"):
+        (folder := tmp_path / name).mkdir()
+        (folder / "naming.py").write_text(f"NAME = {name!r}")
+        (folder / "k.py").write_text(
+            "from naming import NAME\n"
+            "from tvm_tirx import ir\n"
+            f"module = ir.load_json({SAVED!r}).with_attr('name', NAME)"
+        )
+        assert ir.load_json(grpc_client.run(folder / "k.py", "").module).attrs["name"] == name
+
+
+def test_a_files_name_is_not_taken_for_its_text(grpc_client):
+    with pytest.raises(passwire.InvalidInput, match=r"pathlib\.Path"):
+        grpc_client.run("build/kernels.json", PIPELINE)

@@ -18,7 +18,7 @@ from passwire_protos.spans import Span
 from passwire_report.changes import AFTER, BEFORE, Edge
 from passwire_report.table import one_line
 
-Check = Callable[[Any], object] | str | Sequence[str | os.PathLike[str]]
+Check = Callable[[Any], object] | str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 """A callable, a shell command, or a program and its arguments."""
 
 # A shell's statuses for a command that it can't execute or find.
@@ -85,7 +85,7 @@ def _holds(trace: Trace, check: Check, edge: Edge, readable: bool) -> bool:
     with tempfile.TemporaryDirectory(prefix="passwire-bisect-") as folder:
         path = Path(folder, f"module{suffix}")
         path.write_bytes(history.file_at(edge, pb.FORM_TEXT if readable else pb.FORM_FILE))
-        return _command_succeeds(check, str(path))
+        return _command_succeeds([check] if isinstance(check, os.PathLike) else check, str(path))
 
 
 def _command_succeeds(command: str | Sequence[str | os.PathLike[str]], path: str) -> bool:

@@ -11,7 +11,7 @@ from passwire._errors import Error, InvalidInput
 from passwire._inputs import read_input
 from passwire._instruments import Instruments
 from passwire._observer import InstrumentObserver
-from passwire._options import CompileOptions, Options, request_from
+from passwire._options import CompileOptions, Options, request_from, reusable
 from passwire._remote_run import RemoteRun
 from passwire._results import Artifact, Result, load_with_neighbours
 from passwire._sections import RemotePasses
@@ -93,6 +93,9 @@ class Client:
         """Run a pipeline on each module. An error takes its module's place in the list."""
         from passwire._batch import run_each
 
+        if isinstance(modules, str | bytes | os.PathLike):
+            raise InvalidInput("map takes several modules, such as a list: for one, use run")
+        options = reusable(options)
         outcomes = run_each(
             lambda module: self.run(module, pipeline, **options),
             modules,
@@ -131,12 +134,15 @@ class Client:
         `against` holds what differs the second time: "pipeline", "client", or keywords of `run`.
         Its config options are laid over the first run's, and its other values replace them.
         """
+        options = reusable(options)
         changed: Any = {**options, **against}
         if options.get("config") and against.get("config"):
             changed["config"] = {**(options["config"] or {}), **against["config"]}
         client, other = changed.pop("client", self), changed.pop("pipeline", pipeline)
+        if not isinstance(client := getattr(client, "blocking", client), Client):
+            raise InvalidInput(f'"client" must come from passwire.connect, and is {client!r}')
         first, _ = self._attempt(module, pipeline, options)
-        second, _ = getattr(client, "blocking", client)._attempt(module, other, changed)
+        second, _ = client._attempt(module, other, changed)
         return first.compare(second)
 
     def replay(

@@ -9,6 +9,10 @@ from pathlib import Path
 
 from passwire._errors import InvalidInput
 
+STDOUT = Path("/dev/stdout")
+# By name, the file that a shell has redirected one to would be replaced.
+_STREAMS = {STDOUT: 1, Path("/dev/stderr"): 2}
+
 
 def content_suffix(path: str | os.PathLike[str]) -> str:
     """The suffix that tells what a file holds: `.py` for `KERNEL.PY.gz`."""
@@ -28,7 +32,10 @@ def write_file(path: str | os.PathLike[str], data: bytes) -> None:
     try:
         if path.suffix.lower() == ".gz":
             data = gzip.compress(data, 6, mtime=0)
-        if path.exists() and not path.is_file():
+        if path in _STREAMS:
+            with open(_STREAMS[path], "wb", closefd=False) as stream:
+                stream.write(data)
+        elif path.exists() and not path.is_file():
             path.write_bytes(data)  # A pipe or a device can't be replaced.
         else:
             _replace(path.resolve(), data)

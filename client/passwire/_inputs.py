@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from passwire_protos.faults import Code, printable
 from passwire_protos.mlir_text import INPUT_NAME, is_bytecode, rename_in_event, rename_in_failure
 
 _ENGINE_BY_SUFFIX = {".mlir": "mlir", ".mlirbc": "mlir"}
+_FILE_NAME = re.compile(r"[\w./~-]{1,4000}\.(?:json|py|mlir|mlirbc|gz)")
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,9 @@ def read_input(module: Any, remember: bool, locations: pb.Locations | None) -> I
     if isinstance(module, os.PathLike):
         return _from_path(Path(module))
     if isinstance(module, str):
+        if _FILE_NAME.fullmatch(module):
+            message = f"a str is the module's own text: for a file, give pathlib.Path({module!r})"
+            raise InvalidInput(message, Code.INVALID_MODULE)
         return _from_bytes(module.encode(errors="backslashreplace"))
     if isinstance(module, bytes | bytearray | memoryview):
         return _from_bytes(bytes(module))
@@ -101,6 +106,6 @@ def _from_path(path: Path) -> Input:
         raise Unsupported(f"{path} is TVMScript, which needs its engine installed here") from None
     try:
         return _from_bytes(serialize_script(data, path), ENGINE)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         message = f"{path} does not give a module: {type(error).__name__}: {error}"
         raise InvalidInput(message, Code.INVALID_MODULE) from error

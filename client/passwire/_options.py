@@ -2,8 +2,8 @@
 
 import json
 import operator
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypedDict, cast
 
 from passwire._errors import InvalidInput
 from passwire_protos import pb
@@ -30,19 +30,27 @@ class Options(CompileOptions, total=False):
     """A Target, or a string or dict that makes one."""
 
 
+def reusable(options: Options) -> Options:
+    """For several runs, of which only the first would see an iterator's items."""
+    lists = {key: list(each) for key, each in options.items() if isinstance(each, Iterator)}
+    return cast(Options, {**options, **lists})
+
+
 def request_from(options: Options) -> pb.RunRequest:
     for name in options.keys() - Options.__annotations__.keys():
         raise TypeError(unknown("keyword", name, Options.__annotations__))
     timeout = options.get("timeout")
     if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
         raise InvalidInput(f"timeout must be a positive number of seconds, not {timeout!r}")
+    if (cache := options.get("cache", True)) not in (True, False):
+        raise InvalidInput(f"cache must be True or False, not {cache!r}")
     try:
         return pb.RunRequest(
             engine=options.get("engine"),
             target=target_text(options.get("target")),
             context=context_from(options),
             timeout_seconds=timeout,
-            no_cache=not options.get("cache", True),
+            no_cache=not cache,
         )
     except (TypeError, ValueError) as error:
         raise InvalidInput(f"a keyword has a bad value: {error}") from None

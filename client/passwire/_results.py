@@ -1,7 +1,9 @@
 """What a run and a compile give back. Both stay on the server until they are read."""
 
 import os
+import re
 import tempfile
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -10,7 +12,7 @@ from typing import Any
 
 from passwire._deep_threads import map_in_threads
 from passwire._dialects import Dialect
-from passwire._errors import Error, Unsupported
+from passwire._errors import Error, InvalidInput, Unsupported
 from passwire._files import content_suffix, write_file
 from passwire._remote_run import RemoteRun
 from passwire._sections import RemotePasses
@@ -19,8 +21,9 @@ from passwire._trace import Trace
 from passwire_protos import pb
 
 _LOADED_TOGETHER = 32
-_READABLE_SUFFIXES = (".py", ".txt")
+READABLE_SUFFIXES = (".py", ".txt")
 _BYTECODE_SUFFIX = ".mlirbc"
+_LIBRARY_VERSION = re.compile(r"(?<=\.so)(\.\d+)+$")
 _ARTIFACT_FORMS = {
     **dict.fromkeys((".so", ".dylib"), pb.FORM_LIBRARY),
     **dict.fromkeys((".o", ".obj"), pb.FORM_OBJECT),
@@ -29,11 +32,17 @@ _ARTIFACT_FORMS = {
 
 
 def module_form_for(path: str | os.PathLike[str]) -> pb.Form:
-    return pb.FORM_TEXT if content_suffix(path) in _READABLE_SUFFIXES else pb.FORM_FILE
+    if content_suffix(path) in _ARTIFACT_FORMS:
+        raise InvalidInput(f"{path} is a name for compiled code: compile the module to get that")
+    return pb.FORM_TEXT if content_suffix(path) in READABLE_SUFFIXES else pb.FORM_FILE
 
 
 def artifact_form_for(path: str | os.PathLike[str]) -> pb.Form | None:
-    return _ARTIFACT_FORMS.get(content_suffix(path))
+    """None for a name with no suffix, which takes what the target gives."""
+    suffix = content_suffix(_LIBRARY_VERSION.sub("", os.fspath(path)))
+    if suffix and suffix not in _ARTIFACT_FORMS:
+        raise InvalidInput(f"compiled code goes to {', '.join(_ARTIFACT_FORMS)}, not to {path}")
+    return _ARTIFACT_FORMS.get(suffix)
 
 
 class _Product:
@@ -41,6 +50,7 @@ class _Product:
         self._run = run
         self._source = run.result_of(last)
         self._dialect = dialect
+        self._loading = threading.RLock()
         self.cached = last.cached
         """True if nothing was computed."""
         self.trace = Trace([RemotePasses(run, dialect)])
@@ -70,15 +80,24 @@ class Result(_Product):
             map_in_threads(
                 Result._try_to_load, [each for ref in self._neighbours if (each := ref())]
             )
-        if self._module is None:
-            self._module = self._dialect.load(self._source)
+        return self._loaded()
+
+    def _loaded(self) -> Any:
+        with self._loading:
+            if self._module is None:
+                self._module = self._dialect.load(self._source)
         return self._module
 
     def _try_to_load(self) -> None:
         """A failure is left for whoever reads this very result."""
         self._neighbours = ()
-        with suppress(Error):
-            self._module = self._dialect.load(self._source)
+        # A loading thread must not wait for a reader, which may itself be waiting for that thread.
+        if self._loading.acquire(blocking=False):
+            try:
+                with suppress(Error):
+                    self._loaded()
+            finally:
+                self._loading.release()
 
     def script(self) -> str:
         """The readable IR. It is printed on the server, so no engine is needed here."""
@@ -113,7 +132,12 @@ class Result(_Product):
 class Artifact(_Product):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a library (.so), object code (.o) or source (.c, .cu, .ll), as the suffix says."""
-        write_file(path, self._bytes(artifact_form_for(path), self._recompile))
+        data = self._bytes(form := artifact_form_for(path), self._recompile)
+        is_llvm_ir = data.startswith(b"; ModuleID")
+        if form == pb.FORM_SOURCE and is_llvm_ir != (content_suffix(path) == ".ll"):
+            found = "LLVM IR, which goes to .ll" if is_llvm_ir else "not LLVM IR"
+            raise InvalidInput(f"{path} needs another target: this target's source is {found}")
+        write_file(path, data)
 
     def source(self) -> str:
         """C, CUDA or LLVM IR, as the target has it."""

@@ -13,7 +13,7 @@ from passwire_mlir.catalog import stock_passes
 from passwire_mlir.pipeline import ANY, MODULE, Node, nest, parse, split_options
 from passwire_mlir.plugins import PluginPass
 from passwire_mlir.screening import Screen
-from passwire_protos.faults import Code, Fault, unknown
+from passwire_protos.faults import Code, Fault, unknown, unknown_pass
 from passwire_worker.plugin import registry
 
 Steps = dict[Node, Callable[[Operation], None]]
@@ -120,7 +120,7 @@ class Planner:
 
     def _pass_problems(self, node: Node, names: set[str]) -> Iterator[str]:
         if (spec := self.specs.get(node.name)) is None:
-            yield unknown("pass", node.name, self.specs)
+            yield unknown_pass(self._binding.engine, node.name, self.specs)
             return
         if node.name in self._plugins:
             return

@@ -74,3 +74,9 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
     if len(known) <= 8:
         return f"{complaint} (expected: {', '.join(known) or 'none'})"
     return complaint
+
+
+def unknown_pass(engine: str, name: str, known: Iterable[str]) -> str:
+    known = list(known)
+    hint = "" if near_matches(name, known) else f" in the {engine} engine: is it another's?"
+    return unknown("pass", name, known) + hint

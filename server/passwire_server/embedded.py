@@ -4,16 +4,18 @@ The pipe closes however the client ends, so no process is left behind.
 """
 
 import asyncio
+import os
 import shutil
 import sys
 import tempfile
 
 import uvloop
+from pydantic import ValidationError
 
 from passwire_server.access import Access
 from passwire_server.fronts.grpc_front import GrpcFront
 from passwire_server.service import Service
-from passwire_server.settings import Settings
+from passwire_server.settings import Settings, describe_errors
 
 
 async def _serve(settings: Settings, folder: str) -> None:
@@ -30,8 +32,13 @@ async def _serve(settings: Settings, folder: str) -> None:
 
 
 if __name__ == "__main__":
+    try:
+        configured = Settings(host="127.0.0.1")
+    except ValidationError as error:
+        print(describe_errors(error, "settings"), file=sys.stderr)
+        sys.exit(os.EX_CONFIG)
     private_folder = tempfile.mkdtemp(prefix="passwire-")
     try:
-        uvloop.run(_serve(Settings(host="127.0.0.1"), private_folder))
+        uvloop.run(_serve(configured, private_folder))
     finally:
         shutil.rmtree(private_folder)

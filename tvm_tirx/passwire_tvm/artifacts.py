@@ -29,7 +29,8 @@ def export(executable: Any, form: pb.Form) -> bytes:
             path = Path(folder, "library.o")
             built.write_to_file(str(path))
         else:
-            raise Fault(Code.INVALID_TARGET, "object code needs an llvm target and no device code")
+            message = "object code needs an llvm target, and no device code or Relax function"
+            raise Fault(Code.INVALID_TARGET, message)
         return path.read_bytes()
 
 

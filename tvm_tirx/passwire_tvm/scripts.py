@@ -6,8 +6,12 @@ import json
 import linecache
 import re
 import sys
+import threading
 import types
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +22,7 @@ from passwire_tvm.stand_in import unwrapped
 # Printed TVMScript has its imports as comments.
 _COMMENTED_IMPORT = re.compile(rf"^# (from (?:typing|{tvm.__name__})[\w.]* import [\w, ]+)$", re.M)
 _SCRIPT_NAMES = {"I": "ir", "T": "tirx"} | ({"R": "relax"} if HAS_RELAX else {})
+_one_script_at_a_time = threading.RLock()
 
 
 def as_module(value: Any) -> IRModule | None:
@@ -52,8 +57,27 @@ def _run(data: bytes, path: Path) -> dict[str, Any]:
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
     sys.modules[module.__name__] = module
     try:
-        exec("\n".join(_COMMENTED_IMPORT.findall(source)), names)
-        exec(compile(source, name, "exec"), names)
+        with _importing_from(path.resolve().parent):
+            exec("\n".join(_COMMENTED_IMPORT.findall(source)), names)
+            exec(compile(source, name, "exec"), names)
     finally:
         del sys.modules[module.__name__]
     return names
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """As `python FILE` does. What is found there is then forgotten: the next script has its own."""
+    with _one_script_at_a_time:
+        earlier = set(sys.modules)
+        sys.path.insert(0, str(folder))
+        try:
+            yield
+        finally:
+            sys.path.remove(str(folder))
+            new = sys.modules.keys() - earlier
+            tops = (name for name in new if "." not in name)
+            local = {name for name in tops if PathFinder.find_spec(name, [str(folder)])}
+            for name in new:
+                if name.partition(".")[0] in local:
+                    del sys.modules[name]

@@ -2,19 +2,28 @@
 
 import json
 import sys
-from collections import Counter
 from pathlib import Path
 
 import click
 
 from passwire._batch import run_each
-from passwire._cli.flags import FILE, json_flag, pipeline_flag, with_client, with_options
+from passwire._cli.flags import (
+    FILE,
+    check_outputs,
+    json_flag,
+    only_json_on_stdout,
+    pipeline_flag,
+    with_client,
+    with_options,
+)
 from passwire._cli.main import error_document, error_text, exit_code_of
+from passwire._cli.mlir_flags import naming_source
 from passwire._cli.run import compile_to_file, run_to_file
 from passwire._client import Client
 from passwire._errors import Error, InvalidInput
 from passwire._files import content_suffix
 from passwire._options import Options
+from passwire._results import artifact_form_for
 
 
 @click.command("batch")
@@ -39,15 +48,21 @@ def batch_command(
     """Run a pipeline on each of FILES, or compile each. A failure does not stop the others."""
     if (pipeline is None) == (suffix is None):
         raise click.UsageError("give either --pipeline or --compile")
+    if suffix is not None and not artifact_form_for(f"NAME.{suffix.removeprefix('.')}"):
+        raise click.UsageError("--compile takes a suffix, such as so")
     outputs = {file: folder / _output_name(file, suffix) for file in files}
-    _check_outputs(outputs, folder)
+    check_outputs(outputs, outputs.values())
+    _make(folder)
 
     def process(file: Path) -> bool:
         if pipeline is None:
             return compile_to_file(client, options, file, outputs[file]).cached
-        return run_to_file(client, options, file, pipeline, outputs[file]).cached
+        return run_to_file(
+            client, naming_source(options, file), file, pipeline, outputs[file]
+        ).cached
 
-    outcomes = run_each(process, outputs, jobs or client._concurrency(), progress=None)
+    with only_json_on_stdout(as_json):
+        outcomes = run_each(process, outputs, jobs or client._concurrency(), progress=None)
     errors = [outcome for outcome in outcomes if isinstance(outcome, Error)]
     for file, outcome in zip(outputs, outcomes, strict=True):
         if isinstance(outcome, Error):
@@ -68,13 +83,7 @@ def _output_name(file: Path, suffix: str | None) -> Path:
     return name.with_suffix(".json") if content_suffix(name) == ".py" else name
 
 
-def _check_outputs(outputs: dict[Path, Path], folder: Path) -> None:
-    inputs = {file.resolve() for file in outputs}
-    for output, count in Counter(outputs.values()).items():
-        if count > 1:
-            raise InvalidInput(f"{count} inputs have the same name, and would all go to {output}")
-        if output.resolve() in inputs:
-            raise InvalidInput(f"{output} is an input, and would be overwritten")
+def _make(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -30,11 +30,12 @@ def _second_run(options: Options, **flags: Any) -> dict[str, Any]:
     context = click.get_current_context()
     values = {**options, **flags}
     changes = {}
-    for name in context.params:
+    for param in context.command.params:
+        name = param.name or ""
         if context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
             keyword = _KEYWORD_OF_FLAG.get(name, name)
             if keyword not in ("pipeline", "url", *Options.__annotations__):
-                raise InvalidInput(f"--{name.replace('_', '-')} can't differ between the runs")
+                raise InvalidInput(f"{param.opts[-1]} can't differ between the runs")
             changes[keyword] = values[keyword]
     return changes
 

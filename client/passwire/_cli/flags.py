@@ -2,23 +2,51 @@
 
 import functools
 import json
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import click
 
-from passwire._cli.main import WANTS_JSON
 from passwire._cli.mlir_flags import MLIR_FLAGS, take_mlir_flags
 from passwire._client import Client
 from passwire._errors import InvalidInput
+from passwire._files import STDOUT
 from passwire._inputs import read_text
 from passwire._options import Options
 from passwire_protos.faults import Code
 
 Command = Callable[..., Any]
 
+
+class _Output(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if str(value).endswith("/"):
+            self.fail(f"{value} names a folder, not a file", param, ctx)
+        return STDOUT if value == "-" else super().convert(value, param, ctx)
+
+
 FILE = click.Path(path_type=Path, readable=False)
+OUTPUT = _Output(path_type=Path, readable=False)
+
+
+def check_outputs(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
+    """Refuse to write over an input, or twice to one file."""
+    given = {file.resolve() for file in inputs if file.is_file()}
+    taken = set()
+    for output in outputs:
+        if (place := output.resolve()) in given:
+            raise InvalidInput(f"{output} is an input, and would be overwritten")
+        if place in taken and not output.is_char_device():
+            raise InvalidInput(f"two outputs have the same name, and would both go to {output}")
+        taken.add(place)
+
+
+def only_json_on_stdout(as_json: bool) -> AbstractContextManager[object]:
+    """What a script or a pass prints then goes to standard error."""
+    return redirect_stdout(sys.stderr) if as_json else nullcontext()
 
 
 def _stacked(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -32,12 +60,12 @@ def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -
     return dict(entry.split("=", 1) for entry in given)
 
 
-def _note_json(ctx: click.Context, param: click.Parameter, wanted: bool) -> bool:
-    ctx.meta[WANTS_JSON] = wanted
-    return wanted
-
-
-def _pipeline_text(ctx: click.Context, param: click.Parameter, text: str | None) -> str | None:
+def _pipeline_text(
+    ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
+) -> str | None:
+    if len(given) > 1:
+        raise click.BadParameter("give it once, with commas between the passes")
+    text = given[0] if given else None
     if not (text and text.startswith("@")):
         return text
     if not (pipeline := read_text(Path(text[1:]))).strip():
@@ -53,15 +81,15 @@ def _config_value(text: str) -> Any:
 
 
 engine_flag = click.option("--engine", help="tirx (the default), tvm, mlir or torch-mlir.")
-json_flag = click.option(
-    "--json", "as_json", is_flag=True, callback=_note_json, help="Print JSON, for errors too."
-)
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON, for errors too.")
 
 
 def pipeline_flag(required: bool = True) -> Callable[[Command], Command]:
     text = "Pipeline text, or @FILE to read it from a file."
     names = ("-p", "--pipeline", "--pass-pipeline")
-    return click.option(*names, required=required, callback=_pipeline_text, help=text)
+    return click.option(
+        *names, required=required, multiple=True, callback=_pipeline_text, help=text
+    )
 
 
 def with_client(command: Command) -> Command:

@@ -30,7 +30,7 @@ _COMMANDS = {
 _EXIT_CODES = {RunError: 1, InvalidInput: 2, Unavailable: 75, AccessDenied: 77}
 _INTERNAL_EXIT_CODE = 70
 # Keys of click's `meta`, by which a command says what it prints.
-WANTS_JSON = "passwire.json"
+_WANTS_JSON = "passwire.json"
 PRINTS_DIAGNOSTICS = "passwire.diagnostics"
 PRINTS_MODULE = "passwire.module"
 
@@ -47,8 +47,14 @@ class _LazyGroup(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> None:
+        # Not from the parsed flag, since parsing may be what fails.
+        ctx.meta[_WANTS_JSON] = "--json" in ctx.args
         try:
             super().invoke(ctx)
+        except click.UsageError as error:
+            if ctx.meta[_WANTS_JSON]:
+                click.echo(json.dumps(error_document(InvalidInput(error.format_message()))))
+            raise
         except Error as error:
             _fail(error, ctx)
         except KeyboardInterrupt:
@@ -83,7 +89,7 @@ def error_text(error: Error) -> str:
 
 
 def _fail(error: Error, ctx: click.Context) -> NoReturn:
-    if ctx.meta.get(WANTS_JSON):
+    if ctx.meta.get(_WANTS_JSON):
         click.echo(json.dumps(error_document(error)))
     elif ctx.meta.get(PRINTS_MODULE):
         click.echo(error.failure.partial_output, nl=False)

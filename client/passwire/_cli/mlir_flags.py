@@ -10,6 +10,7 @@ from passwire._cli.main import PRINTS_DIAGNOSTICS, PRINTS_MODULE
 from passwire._files import content_suffix
 from passwire._inputs import read_text
 from passwire._options import Options
+from passwire._results import READABLE_SUFFIXES
 from passwire_protos import pb
 from passwire_protos.mlir_text import INPUT_NAME, SCRIPT_NAME, headline, rename_in_event, with_notes
 
@@ -45,19 +46,27 @@ def take_mlir_flags(flags: dict[str, Any], options: Options) -> None:
         config["transform_script"] = read_text(script)
     if output and content_suffix(output) == ".mlirbc":
         config["emit_bytecode"] = True
-    if "emit_bytecode" in config and "output" in flags and output is None:
-        raise click.UsageError("--emit-bytecode needs -o")
-    # Only now does the path reach the result, and so the cache key.
-    if "print_debuginfo" in config and file:
-        config["source_name"] = str(file)
+    as_text = "output" in flags and (not output or content_suffix(output) in READABLE_SUFFIXES)
+    if "emit_bytecode" in config and as_text:
+        raise click.UsageError("--emit-bytecode needs -o, with a name that is not for text")
     if config:
         options["engine"] = options["engine"] or "mlir"
         options["config"] = config | dict(options["config"] or {})
+    if file:
+        options.update(naming_source(options, file))
     context = click.get_current_context()
     if context.command.name in _SINGLE_RUN_COMMANDS:
         options["on_event"] = functools.partial(_print_report, str(script or SCRIPT_NAME))
         context.meta[PRINTS_DIAGNOSTICS] = True
         context.meta[PRINTS_MODULE] = output is None
+
+
+def naming_source(options: Options, file: Path) -> Options:
+    """Only when locations are printed does the path reach the result, and so the cache key."""
+    config = options["config"] or {}
+    if not config.get("print_debuginfo"):
+        return options
+    return options | Options(config={"source_name": str(file), **config})
 
 
 def _print_report(script: str, event: pb.Event) -> None:

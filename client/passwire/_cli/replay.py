@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from passwire._bundle import Bundle, versions_at
-from passwire._cli.flags import FILE, json_flag, with_client
+from passwire._cli.flags import FILE, OUTPUT, check_outputs, json_flag, with_client
 from passwire._cli.run import document_of
 from passwire._cli.views import say_last
 from passwire._client import Client
@@ -17,9 +17,9 @@ from passwire_report.table import one_line
 @click.command("replay")
 @click.argument("file", type=FILE)
 @click.option(
-    "--reduce", "reduced", type=FILE, help="Write a bundle of the failing pass alone here."
+    "--reduce", "reduced", type=OUTPUT, help="Write a bundle of the failing pass alone here."
 )
-@click.option("--report", type=FILE, help="Write the trace view here.")
+@click.option("--report", type=OUTPUT, help="Write the trace view here.")
 @click.option("--timeout", type=float, metavar="SECONDS", help="In place of the bundle's own.")
 @json_flag
 @with_client
@@ -32,6 +32,7 @@ def replay_command(
     as_json: bool,
 ) -> None:
     """Run a reproducer bundle. It ends as `passwire run` would: with 1 if it still fails."""
+    check_outputs([file], filter(None, (reduced, report)))
     bundle = Bundle.load(file)
     for name, here in versions_at(client._connection, bundle.request.engine).items():
         if (there := bundle.versions.get(name, here)) != here:

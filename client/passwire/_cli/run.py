@@ -6,9 +6,18 @@ from pathlib import Path
 
 import click
 
-from passwire._cli.flags import FILE, json_flag, pipeline_flag, with_client, with_options
+from passwire._cli.flags import (
+    FILE,
+    OUTPUT,
+    json_flag,
+    only_json_on_stdout,
+    pipeline_flag,
+    with_client,
+    with_options,
+)
 from passwire._cli.views import Views, with_views
 from passwire._client import Client
+from passwire._files import STDOUT, write_file
 from passwire._options import Options
 from passwire._results import Artifact, Result, artifact_form_for, module_form_for
 from passwire_protos import pb
@@ -17,7 +26,7 @@ from passwire_protos import pb
 @click.command("run")
 @click.argument("file", type=FILE)
 @pipeline_flag()
-@click.option("-o", "--output", type=FILE, help="Write the module here: readable to .py or .txt.")
+@click.option("-o", "--output", type=OUTPUT, help="Write the module here: readable to .py or .txt.")
 @json_flag
 @with_views
 @with_options
@@ -32,19 +41,20 @@ def run_command(
     as_json: bool,
 ) -> None:
     """Run a pipeline on FILE ("-" for standard input), and print the readable IR."""
-    with views.on_failure():
+    with views.on_failure(), only_json_on_stdout(as_json):
         result = run_to_file(client, options, module_of(file), pipeline, output)
     views.show(result.trace)
     if as_json:
         printed = {} if output else {"module": result.script()}
         click.echo(json.dumps(document_of(result, output) | printed))
     elif output is None:
-        click.echo(result.script().rstrip("\n"))
+        sys.stdout.flush()  # What the passes printed comes first.
+        write_file(STDOUT, result.script().rstrip("\n").encode() + b"\n")
 
 
 @click.command("compile")
 @click.argument("file", type=FILE)
-@click.option("-o", "--output", type=FILE, required=True, help="A .so, .o, .c, .cu or .ll file.")
+@click.option("-o", "--output", type=OUTPUT, required=True, help="A .so, .o, .c, .cu or .ll file.")
 @json_flag
 @with_views
 @with_options
@@ -53,7 +63,7 @@ def compile_command(
     client: Client, options: Options, views: Views, file: Path, output: Path, as_json: bool
 ) -> None:
     """Compile FILE to a library, object code or source. The target is llvm by default."""
-    with views.on_failure():
+    with views.on_failure(), only_json_on_stdout(as_json):
         artifact = compile_to_file(client, options, module_of(file), output)
     views.show(artifact.trace)
     if as_json:

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 
-from passwire._cli.flags import FILE, Command
+from passwire._cli.flags import OUTPUT, Command, check_outputs
 from passwire._errors import Error
 from passwire._trace import Trace
 from passwire_protos.data_dir import default_data_dir
@@ -19,12 +19,12 @@ from passwire_protos.data_dir import default_data_dir
 _KEPT_BUNDLES = 10
 _COLORS = {"+": "green", "-": "red", "@": "cyan"}
 _FLAGS = (
-    click.option("--report", type=FILE, help="Write the trace view here, also if the run fails."),
+    click.option("--report", type=OUTPUT, help="Write the trace view here, also if the run fails."),
     click.option("--timing", is_flag=True, help="Print each pass's times to standard error."),
     click.option("--print-after-change", is_flag=True, help="Print diffs to standard error."),
-    click.option("--perfetto", type=FILE, help="Write trace events here, for Perfetto."),
+    click.option("--perfetto", type=OUTPUT, help="Write trace events here, for Perfetto."),
     click.option("--link", is_flag=True, help="Print a link to the server's page for the run."),
-    click.option("--bundle", type=FILE, help="Where a failed run leaves its reproducer."),
+    click.option("--bundle", type=OUTPUT, help="Where a failed run leaves its reproducer."),
 )
 
 
@@ -51,7 +51,8 @@ class Views:
         if self.timing:
             click.echo(trace.table(), err=True)
         if self.link:
-            click.echo(f"page: {trace.url or 'none, as this server has no HTTP front'}", err=True)
+            absent = "none, as no pass ran or this server has no HTTP front"
+            click.echo(f"page: {trace.url or absent}", err=True)
 
     @contextmanager
     def on_failure(self) -> Iterator[None]:
@@ -76,6 +77,8 @@ def with_views(command: Command) -> Command:
     @functools.wraps(command)
     def viewing(**flags: Any) -> Any:
         views = Views(*(flags.pop(field.name) for field in fields(Views)))
+        outputs = (flags.get("output"), views.report, views.perfetto, views.bundle)
+        check_outputs([flags["file"]], filter(None, outputs))
         return command(views=views, **flags)
 
     decorated: Command = viewing

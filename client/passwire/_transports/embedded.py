@@ -13,7 +13,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from passwire._errors import Unavailable
+from passwire._errors import InvalidInput, Unavailable
 from passwire._transports.grpc_transport import GrpcTransport
 from passwire_protos.faults import Code
 
@@ -51,6 +51,8 @@ class EmbeddedTransport:
                 log.seek(0)
                 reason = log.read().decode(errors="replace").strip().rpartition("\n")[2]
                 message = f"the embedded server did not start: {reason}"
+                if self._process.returncode == os.EX_CONFIG:
+                    raise InvalidInput(message)
                 raise Unavailable(message, Code.ENGINE_UNAVAILABLE)
         self._grpc = GrpcTransport(address, token, local=True)
         # Also when the client is dropped without being closed, and at exit.

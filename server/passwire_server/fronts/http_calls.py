@@ -33,6 +33,8 @@ async def limited_body(request: Request, limit: int) -> AsyncIterator[bytes]:
 async def read_call(
     request: Request, model: type[RunCall | CompileCall], limits: Limits
 ) -> tuple[pb.RunRequest, IO[bytes]]:
+    if request.query_params:
+        raise Fault(Code.INVALID_REQUEST, "this call takes its fields in the body, not in the URL")
     body = limited_body(request, limits.max_upload_bytes)
     try:
         if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):

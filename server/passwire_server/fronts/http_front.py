@@ -51,6 +51,7 @@ def create_app(service: Service, access: Access) -> FastAPI:
         version=metadata.version("passwire"),
         openapi_url=None,
         docs_url=None,
+        redirect_slashes=False,  # curl takes a redirect for an empty success.
         responses=_PROBLEMS,
     )
     settings = service.settings

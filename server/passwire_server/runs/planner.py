@@ -9,7 +9,7 @@ from typing import Any
 
 from passwire_protos import pb
 from passwire_protos.blobs import digest_of
-from passwire_protos.faults import Code, Fault, near_matches, unknown
+from passwire_protos.faults import Code, Fault, near_matches, unknown, unknown_pass
 from passwire_protos.pipeline import Node
 from passwire_protos.pipeline_parser import nesting_of, parse_pipeline
 from passwire_server.runs.options import complaints, require_allowed
@@ -157,7 +157,7 @@ class Planner:
         if spec is None:
             if len(problems) < 10:
                 cause = f"{within[-1]} needs an " if within else ""
-                problems.append(cause + unknown("pass", node.name, self._specs))
+                problems.append(cause + unknown_pass(self.catalog.engine, node.name, self._specs))
             return pb.Step()
         if spec.name in within:
             cycle = " -> ".join((*within[within.index(spec.name) :], spec.name))

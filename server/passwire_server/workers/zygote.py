@@ -180,12 +180,21 @@ def _plugins_of(kind: EngineKind, entries: Sequence[str]) -> list[tuple[str, str
             continue
         top = plugin.partition(".")[0]
         if plugin.endswith(".py"):
-            plugins.append((Path(plugin).stem, str(Path(plugin).absolute().parent)))
+            plugins.append(_plugin_file(Path(plugin)))
         elif Path(f"{top}.py").exists() or Path(top).is_dir():
             plugins.append((plugin, os.getcwd()))
         else:
             plugins.append((plugin, _root_of(top)))
     return plugins
+
+
+def _plugin_file(path: Path) -> tuple[str, str]:
+    if not path.is_file():
+        raise Fault(Code.INVALID_CONFIG, f"the plugin {path} is not a file")
+    if "." in path.stem or path.stem in sys.stdlib_module_names:
+        message = f"rename the plugin {path}: Python can't import it as {path.stem}"
+        raise Fault(Code.INVALID_CONFIG, message)
+    return path.stem, str(path.absolute().parent)
 
 
 def _root_of(name: str) -> str:
