@@ -39,6 +39,8 @@ def write_file(path: str | os.PathLike[str], data: bytes) -> None:
             path.write_bytes(data)  # A pipe or a device can't be replaced.
         else:
             _replace(path.resolve(), data)
+    except BrokenPipeError:
+        raise  # The reader has seen enough, as `head` does, and the CLI then ends quietly.
     except OSError as error:
         raise InvalidInput(f"can't write {path}: {_reason(error)}") from None
 
