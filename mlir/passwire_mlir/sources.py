@@ -17,7 +17,7 @@ MAX_DEPTH = 2000
 """Printing and copying take time and memory that grow with the square of the depth."""
 
 _SPLIT_MARKER = re.compile(rb"// -----(?!-)")
-_STRING_OR_COMMENT = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"|//[^\r\n]*+')
+_STRING_OR_COMMENT = re.compile(rb'"(?>[^"\\\n]+|\\.)*+"|//[^\r\n]*+')
 _ALL_BUT_BRACES = bytes(set(range(256)) - set(b"{}"))
 
 

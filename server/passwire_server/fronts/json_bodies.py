@@ -12,12 +12,13 @@ from passwire_protos.faults import Code, Fault
 MAX_FIELD_BYTES = 1 << 20
 
 _STRUCTURE = re.compile(
-    r'("module"\s*:\s*")|"(?:[^"\\]++|\\.)*+"?|([{\[])|([}\]])',
+    r'("module"\s*:\s*")|"(?>[^"\\]+|\\.)*+"?|([{\[])|([}\]])',
     re.DOTALL,
 )
 # Stops at the string's end, or before an escape or a surrogate pair that is cut short.
+# The group is atomic, or Python before 3.11.5 would keep what a failed repeat had consumed.
 _WHOLE_CHARACTERS = re.compile(
-    r'(?:[^"\\]++|\\[^u]|\\u(?![dD][89abAB]).{4}|\\u.{4}\\u.{4})*+',
+    r'(?>[^"\\]+|\\[^u]|\\u(?![dD][89abAB]).{4}|\\u.{4}\\u.{4})*+',
     re.DOTALL,
 )
 _LONGEST_ESCAPE = 12
