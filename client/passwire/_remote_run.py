@@ -104,9 +104,6 @@ class RemoteRun:
                     self.snapshots.keep(moment, form, module)
         return self.snapshots.source(moment, form)
 
-    def expect_all_snapshots(self, form: pb.Form) -> None:
-        self.snapshots.expect_all(form)
-
     def _count_moments(self) -> int:
         events = (event for response in self.responses for event in response.events)
         return sum(event.WhichOneof("kind") in ("started", "finished") for event in events)

@@ -53,9 +53,6 @@ class Snapshots:
                     self._receive(response, wanted[-1], form)
                 self._require(wanted[-1], form)
 
-    def expect_all(self, form: pb.Form) -> None:
-        self._looks[form] = _SINGLE_LOOKS
-
     def read_ahead(self, moment: int, form: pb.Form, end: int | None) -> None:
         """For one who looks moment by moment. `end` counts the moments of a run that failed."""
         with self._lock:
