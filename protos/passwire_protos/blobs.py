@@ -1,5 +1,6 @@
 """Cutting bytes into blobs, and naming, packing and checking those."""
 
+import itertools
 import threading
 from collections.abc import Iterable, Iterator
 
@@ -49,17 +50,23 @@ def unpack(blob: pb.Blob) -> bytes:
 
 
 def cut(data: bytes) -> tuple[pb.Part, Contents]:
-    part = pb.Part(size=len(data))
-    contents: Contents = {}
-    start = 0
-    for end in (*_long_literal_edges(data), len(data)):
-        for offset in range(start, end, MAX_BLOB_BYTES):
-            content = data[offset : min(offset + MAX_BLOB_BYTES, end)]
-            digest = digest_of(content)
-            part.chunks.append(digest)
-            contents[digest] = content
-        start = end
-    return part, contents
+    view, edges = memoryview(data), (0, *_long_literal_edges(data), len(data))
+    return part_of(slices(view[start:end] for start, end in itertools.pairwise(edges)))
+
+
+def slices(views: Iterable[memoryview]) -> list[bytes]:
+    """Each view starts a chunk, so that its digests don't depend on its neighbours."""
+    return [
+        bytes(view[start : start + MAX_BLOB_BYTES])
+        for view in views
+        for start in range(0, len(view), MAX_BLOB_BYTES)
+    ]
+
+
+def part_of(chunks: list[bytes]) -> tuple[pb.Part, Contents]:
+    digests = list(map(digest_of, chunks))
+    part = pb.Part(size=sum(map(len, chunks)), chunks=digests)
+    return part, dict(zip(digests, chunks, strict=True))
 
 
 def chunks_of(part: pb.Part, contents: Contents) -> list[bytes]:

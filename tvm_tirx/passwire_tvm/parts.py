@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,12 +49,8 @@ def save(module: IRModule, locations: pb.Locations | None) -> Saved:
     if not taken:
         return Saved(*blobs.cut(data), global_vars, [], b"" if watchable else None)
 
-    graph_chunks = _chunks_of([memoryview(data + b"\n")])
-    tensor_chunks = _chunks_of(map(tensors.bytes_of, taken))
-    chunks = graph_chunks + tensor_chunks
-    digests = list(map(blobs.digest_of, chunks))
-    part = pb.Part(size=sum(map(len, chunks)), chunks=digests)
-    contents = dict(zip(digests, chunks, strict=True))
+    tensor_chunks = blobs.slices(_with_tiny_ones_joined(map(tensors.bytes_of, taken)))
+    part, contents = blobs.part_of(blobs.slices([memoryview(data + b"\n")]) + tensor_chunks)
     return Saved(part, contents, global_vars, taken, _digest(tensor_chunks) if watchable else None)
 
 
@@ -83,14 +79,12 @@ def _has_mutable_nodes(text: bytes) -> bool:
     return bool(_MUTABLE_NODE.search(text)) or text.count(_MODULE) > 1
 
 
-def _chunks_of(views: Iterable[memoryview]) -> list[bytes]:
-    """Each view starts a chunk, so that its digests don't depend on its neighbours."""
-    chunks: list[bytes] = []
+def _with_tiny_ones_joined(views: Iterable[memoryview]) -> Iterator[memoryview]:
     for are_tiny, run in itertools.groupby(views, lambda view: len(view) < _LEAST_BLOB_BYTES):
-        for view in [memoryview(b"".join(run))] if are_tiny else run:
-            starts = range(0, len(view), blobs.MAX_BLOB_BYTES)
-            chunks += (bytes(view[start : start + blobs.MAX_BLOB_BYTES]) for start in starts)
-    return chunks
+        if are_tiny:
+            yield memoryview(b"".join(run))
+        else:
+            yield from run
 
 
 def _digest(pieces: Iterable[bytes | memoryview]) -> bytes:
