@@ -153,6 +153,7 @@ def _share_leaf(leaf: Any) -> Any:
     return leaf
 
 
+@functools.cache
 def _hook_leaf_copies() -> None:
     for key in ("ffi.Tensor", "ffi.Function"):
         index = tvm_ffi.core._object_type_key_to_index(key)
