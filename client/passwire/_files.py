@@ -4,6 +4,7 @@ import gzip
 import os
 import secrets
 import shutil
+import sys
 import zlib
 from pathlib import Path
 
@@ -33,6 +34,7 @@ def write_file(path: str | os.PathLike[str], data: bytes) -> None:
         if path.suffix.lower() == ".gz":
             data = gzip.compress(data, 6, mtime=0)
         if path in _STREAMS:
+            sys.stdout.flush()  # What was printed before comes first.
             with open(_STREAMS[path], "wb", closefd=False) as stream:
                 stream.write(data)
         elif path.exists() and not path.is_file():

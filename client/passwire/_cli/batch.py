@@ -7,17 +7,10 @@ from pathlib import Path
 import click
 
 from passwire._batch import run_each
-from passwire._cli.flags import (
-    FILE,
-    check_outputs,
-    json_flag,
-    only_json_on_stdout,
-    pipeline_flag,
-    with_client,
-    with_options,
-)
+from passwire._cli.flags import FILE, json_flag, pipeline_flag, with_client, with_options
 from passwire._cli.main import error_document, error_text, exit_code_of
 from passwire._cli.mlir_flags import naming_source
+from passwire._cli.outputs import check_outputs, only_json_on_stdout
 from passwire._cli.run import compile_to_file, run_to_file
 from passwire._client import Client
 from passwire._errors import Error, InvalidInput
@@ -52,7 +45,7 @@ def batch_command(
         raise click.UsageError("--compile takes a suffix, such as so")
     outputs = {file: folder / _output_name(file, suffix) for file in files}
     check_outputs(outputs, outputs.values())
-    _make(folder)
+    _make_folder(folder)
 
     def process(file: Path) -> bool:
         if pipeline is None:
@@ -83,7 +76,7 @@ def _output_name(file: Path, suffix: str | None) -> Path:
     return name.with_suffix(".json") if content_suffix(name) == ".py" else name
 
 
-def _make(folder: Path) -> None:
+def _make_folder(folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

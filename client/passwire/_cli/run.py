@@ -6,15 +6,8 @@ from pathlib import Path
 
 import click
 
-from passwire._cli.flags import (
-    FILE,
-    OUTPUT,
-    json_flag,
-    only_json_on_stdout,
-    pipeline_flag,
-    with_client,
-    with_options,
-)
+from passwire._cli.flags import FILE, json_flag, pipeline_flag, with_client, with_options
+from passwire._cli.outputs import OUTPUT, only_json_on_stdout
 from passwire._cli.views import Views, with_views
 from passwire._client import Client
 from passwire._files import STDOUT, write_file
@@ -48,7 +41,6 @@ def run_command(
         printed = {} if output else {"module": result.script()}
         click.echo(json.dumps(document_of(result, output) | printed))
     elif output is None:
-        sys.stdout.flush()  # What the passes printed comes first.
         write_file(STDOUT, result.script().rstrip("\n").encode() + b"\n")
 
 

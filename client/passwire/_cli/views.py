@@ -11,7 +11,8 @@ from typing import Any
 
 import click
 
-from passwire._cli.flags import OUTPUT, Command, check_outputs
+from passwire._cli.flags import Command
+from passwire._cli.outputs import OUTPUT, check_outputs
 from passwire._errors import Error
 from passwire._trace import Trace
 from passwire_protos.data_dir import default_data_dir
