@@ -4,6 +4,7 @@ import json
 import os
 
 import pytest
+from playwright.sync_api import expect
 from tvm_tirx import ir, tirx
 
 import passwire
@@ -48,6 +49,12 @@ def show(browser, tmp_path):
     assert len(requests) == 1
 
 
+def drawn(locator):
+    """A row of the tree has no text until the frame after it was added."""
+    expect(locator).not_to_have_text("", use_inner_text=True)
+    return locator.inner_text()
+
+
 def row(page, name):
     return page.get_by_role("treeitem").filter(has=page.get_by_text(name, exact=True))
 
@@ -78,8 +85,8 @@ def test_the_keyboard_moves_folds_filters_and_switches_the_theme(show, grpc_clie
     def after(*keys):
         for key in keys:
             page.keyboard.press(key)
-        assert page.inner_text("#detail h2") == page.inner_text(SELECTED)
-        return page.inner_text(SELECTED)
+        assert page.inner_text("#detail h2") == drawn(page.locator(SELECTED))
+        return drawn(page.locator(SELECTED))
 
     assert after() == "tirx.StmtSimplify"
     assert after("ArrowDown") == "tirx.VerifyMemory"
@@ -121,7 +128,7 @@ def test_a_timed_out_run_shows_all_up_to_then(show, grpc_client):
         grpc_client.run(MODULE, pipeline, disabled_pass=["tirx.RemoveNoOp"], timeout=2)
     page = show(raised.value.trace.html())
     assert page.inner_text("#state") == "Timed out"
-    assert page.inner_text(SELECTED) == "test.Sleep"
+    assert drawn(page.locator(SELECTED)) == "test.Sleep"
     assert "def axpy_0000" in page.inner_text(".diff")
     for name, told in {"test.Costly": "opt_level", "tirx.RemoveNoOp": "disabled_pass"}.items():
         row(page, name).click()
@@ -139,8 +146,8 @@ def test_a_drop_in_run_in_a_notebook_frame_marks_the_client_and_the_cache(show, 
         for _ in range(2):
             Sequential([tirx.transform.UnrollLoop(), mine])(MODULE)
     frame = show(context.runs[-1].trace._repr_html_()).frame_locator("iframe")
-    assert row(frame, "tirx.UnrollLoop").locator(".pill").inner_text() == "cache"
-    assert row(frame, "mine").locator(".pill").inner_text() == "client"
+    assert drawn(row(frame, "tirx.UnrollLoop").locator(".pill")) == "cache"
+    assert drawn(row(frame, "mine").locator(".pill")) == "client"
     row(frame, "mine").click()
     assert frame.locator(".function").count() == 3
     assert "it's mine" in frame.locator(".code.added").first.inner_text().replace("\\", "")
@@ -148,7 +155,7 @@ def test_a_drop_in_run_in_a_notebook_frame_marks_the_client_and_the_cache(show, 
 
 def test_the_servers_page_opens_with_no_token(show, grpc_client):
     page = show(grpc_client.run(MODULE, "tirx.UnrollLoop").trace.url)
-    assert page.inner_text(SELECTED) == "tirx.UnrollLoop"
+    assert drawn(page.locator(SELECTED)) == "tirx.UnrollLoop"
     assert page.locator(".code.added").count()
 
 
@@ -169,7 +176,7 @@ def test_passes_run_on_another_module_start_folded(show, grpc_client):
     with PassContext(client=grpc_client) as context:
         Sequential([folding])(MODULE)
     page = show(context.runs[-1].trace.html())
-    assert page.inner_text(SELECTED) == "folding"
+    assert drawn(page.locator(SELECTED)) == "folding"
     assert row(page, "tirx.UnrollLoop").count() == 0
     page.keyboard.press("ArrowRight")
     page.keyboard.press("n")
