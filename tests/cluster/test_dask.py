@@ -1,6 +1,7 @@
 """Jobs on a real Dask cluster, whose workers run with a nanny and without."""
 
 import os
+import random
 import signal
 import site
 import venv
@@ -36,6 +37,11 @@ def host_of(dask, pid):
     """The Dask worker under which a process runs."""
     ancestors = {parent.pid for parent in psutil.Process(pid).parents()}
     return next((each for each in dask.workers if each.process.pid in ancestors), None)
+
+
+def assert_both_nodes_take_jobs(dask, client):
+    results = client.map([MODULE] * 4, "test.Sleep{seconds=1},test.Pid", cache=False, timeout=30)
+    assert {host_of(dask, int(each.module.attrs["pid"])) for each in results} == {*dask.workers}
 
 
 def start_slow_job(threads, client, seconds):
@@ -140,9 +146,7 @@ def test_a_segfault_is_a_result_on_both_kinds_of_node(head, dask, client, thread
     list(threads.map(crash, range(4)))
     assert capsys.readouterr().out.count("last words") == 4
     assert jobs(head, "node") - before == 8, "each runs once, and its module is then examined"
-    pipeline = "test.Sleep{seconds=1},test.Pid"
-    results = client.map([MODULE] * 4, pipeline, cache=False)
-    assert {host_of(dask, int(each.module.attrs["pid"])) for each in results} == {*dask.workers}
+    assert_both_nodes_take_jobs(dask, client)
     assert processes == dask_processes() != set()
 
 
@@ -153,14 +157,21 @@ def test_a_deadline_kills_the_confined_worker_and_names_the_pass(client, capsys)
     wait_until(lambda: not psutil.pid_exists(pid))
 
 
-def test_a_server_that_dies_frees_the_nodes(tmp_path, dask, flags, threads):
-    with LiveServer(tmp_path, "--dask", dask.address, *flags, workers=1) as doomed:
+@pytest.mark.parametrize(("how", "max_seconds"), [(signal.SIGKILL, 900), (signal.SIGSTOP, 8)])
+def test_a_server_that_dies_or_freezes_frees_the_nodes(
+    tmp_path, dask, flags, threads, how, max_seconds
+):
+    flags = ("--dask", dask.address, "--max-seconds", max_seconds, *flags)
+    with LiveServer(tmp_path, *flags, workers=1) as doomed:
         wait_until(lambda: slots(doomed) == 2)
         with doomed.connect(retry_seconds=0) as client:
             _, pid = start_slow_job(threads, client, 600)
-            doomed.process.kill()
             assert host_of(dask, pid)
-            wait_until(lambda: not psutil.pid_exists(pid))
+            doomed.process.send_signal(how)
+            try:
+                wait_until(lambda: not psutil.pid_exists(pid))
+            finally:
+                doomed.process.kill()
 
 
 def test_the_queue_is_bounded_and_a_cancelled_job_frees_its_place(head, client, threads):
@@ -175,6 +186,25 @@ def test_the_queue_is_bounded_and_a_cancelled_job_frees_its_place(head, client, 
     # Two run, two are on their way, and eight wait.
     assert (codes.count("deadline_exceeded"), codes.count("busy")) == (12, 4)
     assert_same(client.run(MODULE, "", cache=False, timeout=60).module, MODULE)
+
+
+def test_jobs_that_are_cancelled_as_they_reach_a_node_free_it(head, dask, client, threads):
+    def sleep(seconds):
+        with pytest.raises(passwire.DeadlineExceeded):
+            client.run(MODULE, "test.Sleep", cache=False, timeout=seconds)
+
+    # A scheduler that was held up sends a task and its release to the node in one message.
+    for _ in range(3):
+        dask.signal(signal.SIGSTOP)
+        try:
+            list(threads.map(sleep, [0.2] * 4))
+        finally:
+            dask.signal(signal.SIGCONT)
+        assert_both_nodes_take_jobs(dask, client)
+    moments = random.Random(0)
+    for _ in range(100):
+        sleep(moments.uniform(0.002, 0.03))
+    assert_both_nodes_take_jobs(dask, client)
 
 
 def test_a_node_with_another_engine_version_is_refused_by_name(tmp_path, head, dask, client):

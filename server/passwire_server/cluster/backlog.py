@@ -67,7 +67,8 @@ class Backlog:
             self.add(left[-1:], probably_shared=True)
             self._start()
             try:
-                await asyncio.wait_for(self._progress.wait(), self._bucket.timeout_seconds)
+                async with asyncio.timeout(self._bucket.timeout_seconds):
+                    await self._progress.wait()
             except TimeoutError:
                 self._bucket.writes.fail("no answer within store_timeout_seconds")
 

@@ -118,7 +118,7 @@ class DaskExecutor:
                 resources={crew.terms.resource: 1},
             )
             try:
-                result: tuple[bytes, bytes] = await future
+                result: tuple[bytes, bytes] | None = await future
                 return result
             finally:
                 future.release()

@@ -6,6 +6,7 @@ A job's crash or deadline ends a confined process, and is an ordinary result to 
 import asyncio
 import json
 import os
+import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 
@@ -72,12 +73,8 @@ class _Run:
 class _Node(WorkerPlugin):
     def __init__(self, settings: Settings) -> None:
         self.executor = LocalExecutor(settings)
-        self.runs: dict[object, _Run] = {}
-
-    def transition(self, key: object, start: str, finish: str, **details: object) -> None:
-        """Dask can't stop a running task, but tells when nobody wants it any more."""
-        if finish in ("released", "cancelled") and key in self.runs:
-            self.runs[key].work.cancel()
+        self.max_seconds = settings.max_seconds
+        self.runs: dict[str, _Run] = {}
 
     async def teardown(self, worker: Worker) -> None:
         for run in self.runs.values():
@@ -104,16 +101,21 @@ async def enlist(terms: Terms, dask_worker: Worker) -> bytes:
 
 async def execute(
     terms: Terms, ticket: str, topic: str, caller: str, order: bytes
-) -> tuple[bytes, bytes]:
-    """Take a ToWorker. Give a FromWorker, and a RunResponse with all the events."""
+) -> tuple[bytes, bytes] | None:
+    """Take a ToWorker. Give a FromWorker and a RunResponse with all the events, unless stopped."""
     worker = get_worker()
     node = _node(worker, terms)
     message = pb.ToWorker.FromString(order)
     run = node.runs[ticket] = _Run(message.blobs)
     run.work = asyncio.create_task(_outcome(node.executor, terms, message.job, caller, run))
+    # The server ends a job sooner, unless it is frozen or cut off.
+    deadline = time.monotonic() + node.max_seconds
     try:
         sent = None
         while not (await asyncio.wait([run.work], timeout=_REPORT_SECONDS))[0]:
+            # Dask can't stop a task. It marks one that nobody wants, perhaps before it has begun.
+            if worker.state.tasks[ticket].state == "cancelled" or time.monotonic() > deadline:
+                return None
             events = run.transcript.events
             # The first report tells the server where the job is. A share's events can wait.
             if sent is None or (len(events) > sent and not message.job.share):
@@ -126,7 +128,7 @@ async def execute(
         run.work.cancel()
         del node.runs[ticket]
     if run.work.cancelled():
-        raise NodeUnfit("the job was stopped")
+        return None
     run.made.outcome.CopyFrom(run.work.result())
     return run.made.SerializeToString(), run.transcript.SerializeToString()
 

@@ -102,7 +102,8 @@ class Roster:
                 self._disband(engine)
             self._on_change()
             with suppress(Exception):
-                await asyncio.wait_for(client.close(), 2)
+                async with asyncio.timeout(2):
+                    await client.close()
 
     async def _survey(self, client: Any, workers: dict[str, Any]) -> None:
         for engine, pool in self._local.pools.items():
