@@ -12,6 +12,7 @@ from tvm_tirx.target import Target
 
 import kernels
 import passwire.tirx
+from kept_variables import kept_variables
 from oracle import CUDA, Recorder, assert_same, lowering, run_locally
 
 SMALL_KINDS = [kernels.axpy, kernels.pool, kernels.gate, kernels.normalize]
@@ -134,8 +135,10 @@ def test_each_per_function_pass_equals_a_run_on_the_whole_module(grpc_client):
                 pipeline(module)
             continue
         with passwire.tirx.PassContext(client=grpc_client):
-            # Some orders of passes leave calls to a helper that they have removed.
-            assert_same(pipeline(module), expected, map_free_vars=True)
+            actual = pipeline(module)
+        # Some orders of passes leave calls to a helper that they have removed.
+        assert_same(actual, expected, map_free_vars=True)
+        assert kept_variables(module, actual) >= kept_variables(module, expected)
         compared += 1
     assert compared > 2 * len(factories)
 

@@ -140,3 +140,26 @@ def test_an_operator_that_this_process_has_redefined_is_refused(grpc_client):
     with pytest.raises(passwire.Unsupported, match=r"FLegalize for relax\.acosh"):
         grpc_client.run(models.mlp(activation=relax.op.acosh), "LegalizeOps")
     grpc_client.run(MODEL, "LegalizeOps")
+
+
+@pytest.mark.parametrize("with_constant", [False, True])
+def test_the_inputs_variables_can_be_bound_after_a_forwarded_pass(places, with_constant):
+    def model():
+        rows = tvm.ir.Var("rows", "int64")
+        x = relax.Var("x", relax.TensorType((rows, 4), "float32"))
+        bias = relax.Var("bias", relax.TensorType((4,), "float32"))
+        other = relax.const(np.ones(4, "float32")) if with_constant else bias
+        builder = relax.BlockBuilder()
+        with builder.function("main", [x, bias]):
+            builder.emit_func_output(builder.emit(x + bias) * other)
+        return builder.get(), rows, bias
+
+    # The second model's result is the first one's, from the cache.
+    for module, rows, bias in (model(), model()):
+        passes = [
+            transform.LegalizeOps(),
+            transform.BindParams("main", {bias: np.arange(4, dtype="float32")}),
+            transform.DeadCodeElimination(),
+            transform.BindSymbolicVars({rows: 2}, "main"),
+        ]
+        assert places(stock.Sequential(passes), module)["LegalizeOps"] == "server"

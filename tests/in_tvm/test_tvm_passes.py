@@ -10,6 +10,7 @@ from tvm_oracle import CUDA, assert_same, gpu_kernel
 
 import models
 import passwire
+from kept_variables import kept_variables
 from passwire_protos.pipeline import Node
 from passwire_tvm.flavors.tvm import FLAVOR
 from passwire_tvm.stock import pass_in, stock_factories
@@ -45,7 +46,9 @@ def test_every_stock_pass_with_data_for_arguments_equals_the_engine(grpc_client)
             with pytest.raises(type(error)):
                 grpc_client.run(module, text, target="llvm")
         else:
-            assert_same(grpc_client.run(module, text, target="llvm").module, expected)
+            actual = grpc_client.run(module, text, target="llvm").module
+            assert_same(actual, expected)
+            assert kept_variables(module, actual) >= kept_variables(module, expected), text
             compared += 1
     assert compared > 120
 

@@ -1,5 +1,6 @@
 """IRModules to manifests and back, group by group, remembering what it has done before."""
 
+import functools
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from passwire_tvm.groups import (
     references_in,
     whole_group,
 )
+from passwire_tvm.heritage import Heir, Heritage
 from passwire_tvm.native import Function, IRModule
 
 Item = TypeVar("Item")
@@ -50,7 +52,7 @@ class _Sent:
 @dataclass(frozen=True)
 class _Received:
     size: int
-    linked: bool
+    heir: Heir
     module: IRModule
     members: list[Member]
     chunks: list[bytes] | None
@@ -116,22 +118,31 @@ class Codec:
         self,
         manifest: pb.Module,
         fetch: Fetch,
-        check: parts.Check | None = None,
+        parse: parts.Parse = parts.parse,
         like: IRModule | None = None,
     ) -> IRModule:
         """Load a module, reading only the parts that are not remembered.
 
-        It takes its GlobalVars from `like` where it can, as a pass's result would in-process.
+        It keeps the variables of `like` where it can, as a pass's result would in-process.
         """
         listed = manifests.all_parts(manifest)
+        heritage = Heritage(like, split=len(listed) > 1)
         keys = [tuple(part.chunks) for part in listed]
         with self._lock:
             known = [self._loaded.get(key) for key in keys]
+        known = [
+            piece if piece and (piece.chunks or heritage.fits(piece.heir)) else None
+            for piece in known
+        ]
         read = fetch([listed[index] for index, piece in enumerate(known) if piece is None])
 
         def load(index: int) -> _Received:
             part, piece = listed[index], known[index]
-            return _load(part, (piece and piece.chunks) or read(part), check)
+            chunks, heir = (piece and piece.chunks) or read(part), Heir(part.linked)
+            parser = parse if like is None else functools.partial(heritage.parse, heir)
+            module, is_mutable = parts.load(chunks, parser)
+            members = list(module.functions.items())
+            return _Received(part.size, heir, module, members, chunks if is_mutable else None)
 
         stale = [index for index, piece in enumerate(known) if piece is None or piece.chunks]
         for index, piece in zip(stale, self._map(load, stale), strict=True):
@@ -140,13 +151,12 @@ class Codec:
             known[index] = piece
         pieces = list(filter(None, known))
 
-        earlier = {} if like is None else {var.name_hint: var for var in like.functions}
         members: dict[str, Member] = {}
         for piece in pieces:
             for var, function in piece.members:
                 name = var.name_hint
-                old = earlier.get(name)
-                reusable = old is not None and not piece.linked and _identical(old, var)
+                old, _ = heritage.members.get(name, (None, None))
+                reusable = old is not None and not piece.heir.linked and _identical(old, var)
                 members[name] = (old if reusable else var, function)
         ordered = [members[name] for name in manifest.order] or list(members.values())
         # The shell comes last, and a whole module is the only part.
@@ -190,9 +200,3 @@ def _save(group: Group, module: IRModule, locations: pb.Locations | None) -> _Se
     kept = module.clone() if group.whole else alone
     partial = not (group.whole and group.linked)
     return _Sent(saved, kept, group.members, partial and saved.global_vars > len(group.members))
-
-
-def _load(part: pb.Part, chunks: list[bytes], check: parts.Check | None) -> _Received:
-    module, is_mutable = parts.load(chunks, check)
-    members = list(module.functions.items())
-    return _Received(part.size, part.linked, module, members, chunks if is_mutable else None)

@@ -3,24 +3,20 @@
 This costs as much as loading does, so it is done only for a module that has caused trouble.
 """
 
-import functools
 import graphlib
 import json
 from collections.abc import Iterator
 from typing import Any
 
-import tvm_ffi
-
 from passwire_protos.faults import Code, Fault
-from passwire_tvm.native import types_of
+from passwire_tvm.native import saved_fields
 
 EXAMINER = "passwire.examine"
 
 # Passes visit each use of a subexpression anew. At a hundred million a second, this is minutes.
 _MOST_VISITS = 10**10
 _CONTAINERS = ("ffi.Array", "ffi.List", "ffi.Map", "ffi.Dict")
-_PLAIN_FIELDS = ("None", "bool", "int", "float", "DataType")
-_OPERAND_FIELDS = ("ir.Expr", "ir.Var", "ir.Stmt", "tirx.Stmt", "ir.SeqStmt", "relax.expr.SeqExpr")
+_OPERANDS = ("ir.Expr", "ir.Var", "ir.Stmt", "tirx.Stmt", "ir.SeqStmt", "relax.expr.SeqExpr")
 # Passes don't look inside these at each use.
 _LEAVES = ("Var", "Type")
 _ENUM_SIZES = {("tirx.For", "kind"): 5, ("tirx.IterVar", "iter_type"): 9}
@@ -78,8 +74,8 @@ class _Graph:
                 size = _ENUM_SIZES.get((kind, name))
                 if size and value not in range(size):
                     yield f"{self._name(index)} has {value} as {name!r}, an enum of 0 to {size - 1}"
-                is_operand = _field_types(kind).get(name) in _OPERAND_FIELDS
-                if is_operand and self._nodes[value]["type"] == "None":
+                field = saved_fields(kind).get(name)
+                if field and field.holds in _OPERANDS and self._nodes[value]["type"] == "None":
                     yield f"{self._name(index)} has null in its field {name!r}"
 
     def _name(self, index: int) -> str:
@@ -92,16 +88,5 @@ def _references(node: dict[str, Any]) -> list[int]:
         return list(data or ())
     if not isinstance(data, dict):
         return []
-    fields = _field_types(kind).items()
-    return [data[name] for name, held in fields if name in data and held not in _PLAIN_FIELDS]
-
-
-@functools.cache
-def _field_types(type_key: str) -> dict[str, str]:
-    if type_key not in tvm_ffi.registry.get_registered_type_keys():
-        return {}
-    return {
-        field.name: json.loads(field.metadata["type_schema"])["type"]
-        for each in types_of(type_key)
-        for field in each.fields
-    }
+    fields = saved_fields(kind).items()
+    return [data[name] for name, field in fields if name in data and not field.is_inline]

@@ -1,9 +1,11 @@
 """The TVM of this environment. The two distributions can't share one, so there is no choice."""
 
+import functools
 import importlib
 import importlib.util
-from collections.abc import Iterator
-from typing import Any
+import json
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import tvm_ffi
 
@@ -41,6 +43,26 @@ def types_of(type_key: str) -> Iterator[Any]:
 
 def fields_of_type(type_key: str) -> list[Any]:
     return list(next(types_of(type_key)).fields)
+
+
+class SavedField(NamedTuple):
+    holds: str
+    is_inline: bool
+    """The JSON has its value, where other fields have the index of a node."""
+    get: Callable[[Any], Any]
+
+
+@functools.cache
+def saved_fields(type_key: str) -> dict[str, SavedField]:
+    """By name, with the inherited ones. An unknown type has none."""
+    if type_key not in tvm_ffi.registry.get_registered_type_keys():
+        return {}
+    fields = {}
+    for field in (field for each in types_of(type_key) for field in each.fields):
+        holds = json.loads(field.metadata["type_schema"])["type"]
+        is_inline = holds in ("None", "bool", "int", "float", "DataType")
+        fields[field.name] = SavedField(holds, is_inline, field.getter)
+    return fields
 
 
 def make_instrument(should_run: Any, before: Any, after: Any) -> Any:

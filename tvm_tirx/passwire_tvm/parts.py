@@ -13,8 +13,8 @@ from passwire_protos.blobs import Contents
 from passwire_tvm import serialization, tensors
 from passwire_tvm.native import IRModule
 
-Check = Callable[[bytes], None]
-"""Given a part's JSON before it is loaded."""
+Parse = Callable[[bytes], Any]
+"""Makes the graph from a part's JSON."""
 
 _MUTABLE_NODE = re.compile(rb'"ffi\.(?:Tensor|List|Dict)"')
 _MODULE = b'"ir.IRModule"'
@@ -54,12 +54,14 @@ def save(module: IRModule, locations: pb.Locations | None) -> Saved:
     return Saved(part, contents, global_vars, taken, _digest(tensor_chunks) if watchable else None)
 
 
-def load(chunks: list[bytes], check: Check | None = None) -> tuple[IRModule, bool]:
+def parse(text: bytes) -> Any:
+    return serialization.load_graph(text, subnormals=True)
+
+
+def load(chunks: list[bytes], parse: Parse = parse) -> tuple[IRModule, bool]:
     """Also tells whether the module has mutable nodes, and so must not be given out twice."""
     text, tail = json_and_tensors(chunks)
-    if check:
-        check(text)
-    graph = serialization.load_graph(text, subnormals=True)
+    graph = parse(text)
     if tail:
         graph = tensors.put_back(graph, tail)
     return serialization.require_module(graph), bool(tail) or _has_mutable_nodes(text)
