@@ -207,6 +207,23 @@ def test_jobs_that_are_cancelled_as_they_reach_a_node_free_it(head, dask, client
     assert_both_nodes_take_jobs(dask, client)
 
 
+def test_jobs_that_are_cancelled_as_they_end_spoil_no_others(head, dask, client, threads):
+    def race(seed):
+        moments, seconds = random.Random(seed), 0.03
+        for _ in range(300):
+            # The timeout follows the time that a job takes on this machine.
+            try:
+                client.run(MODULE, "", cache=False, timeout=seconds)
+                seconds *= moments.uniform(0.9, 1)
+            except passwire.DeadlineExceeded:
+                seconds *= moments.uniform(1, 1.4)
+
+    before = jobs(head, "fallback")
+    list(threads.map(race, range(4)))
+    assert_both_nodes_take_jobs(dask, client)
+    assert jobs(head, "fallback") == before
+
+
 def test_a_node_with_another_engine_version_is_refused_by_name(tmp_path, head, dask, client):
     installed = metadata.distribution("apache-tvm-tirx")
     # An environment like ours, but for what its engine's wheel says of itself.

@@ -5,7 +5,7 @@ import dataclasses
 import logging
 import secrets
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from distributed.comm.addressing import get_address_host_port
 
@@ -118,10 +118,13 @@ class DaskExecutor:
                 resources={crew.terms.resource: 1},
             )
             try:
-                result: tuple[bytes, bytes] | None = await future
-                return result
+                # Dask's client fetches results together. Cancelling that would fail other jobs.
+                (result,) = await asyncio.shield(asyncio.gather(future, return_exceptions=True))
             finally:
                 future.release()
+            if isinstance(result, BaseException):
+                raise result
+            return cast("tuple[bytes, bytes] | None", result)
         except Exception as error:
             if key in self._relays:
                 log.warning("Dask failed a job, so it runs on this server: %r", error)
