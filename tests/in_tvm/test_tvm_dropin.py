@@ -163,3 +163,15 @@ def test_the_inputs_variables_can_be_bound_after_a_forwarded_pass(places, with_c
             transform.BindSymbolicVars({rows: 2}, "main"),
         ]
         assert places(stock.Sequential(passes), module)["LegalizeOps"] == "server"
+
+
+def test_a_removed_parameter_does_not_take_the_place_of_its_namesake(grpc_client):
+    kind = relax.TensorType((4,), "float32")
+    unused, used, x = (relax.Var(name, kind) for name in "wwx")
+    builder = relax.BlockBuilder()
+    with builder.function("double", [unused, used], private=True):
+        double = builder.emit_func_output(builder.emit(used + used))
+    with builder.function("main", [x]):
+        builder.emit_func_output(builder.emit(double(x, x)))
+    (param,) = grpc_client.run(builder.get(), "RemoveUnusedParameters").module["double"].params
+    assert not param.same_as(unused)

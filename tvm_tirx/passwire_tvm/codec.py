@@ -1,12 +1,10 @@
 """IRModules to manifests and back, group by group, remembering what it has done before."""
 
-import functools
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import tvm_ffi
 from cachetools import LRUCache
 
 from passwire_protos import manifests, pb
@@ -23,14 +21,13 @@ from passwire_tvm.groups import (
     whole_group,
 )
 from passwire_tvm.heritage import Heir, Heritage
-from passwire_tvm.native import Function, IRModule
+from passwire_tvm.native import Function, IRModule, identical
 
 Item = TypeVar("Item")
 Mapper = Callable[[Callable[[Item], Any], Sequence[Item]], Iterable[Any]]
 Fetch = Callable[[list[pb.Part]], Callable[[pb.Part], list[bytes]]]
 """Takes the parts that are needed, and gives the way to read the chunks of each."""
 
-_identical = tvm_ffi.get_global_func("ffi.RecursiveEq")
 # Loaded IR takes about as much memory as its JSON.
 _BYTES_KEPT_PER_BYTE_SAVED = 2
 
@@ -118,12 +115,13 @@ class Codec:
         self,
         manifest: pb.Module,
         fetch: Fetch,
-        parse: parts.Parse = parts.parse,
+        check: Callable[[bytes], None] | None = None,
         like: IRModule | None = None,
     ) -> IRModule:
         """Load a module, reading only the parts that are not remembered.
 
-        It keeps the variables of `like` where it can, as a pass's result would in-process.
+        `check` is given each part's JSON first. The module keeps the variables of `like` where it
+        can, as a pass's result would in-process.
         """
         listed = manifests.all_parts(manifest)
         heritage = Heritage(like, split=len(listed) > 1)
@@ -138,9 +136,12 @@ class Codec:
 
         def load(index: int) -> _Received:
             part, piece = listed[index], known[index]
-            chunks, heir = (piece and piece.chunks) or read(part), Heir(part.linked)
-            parser = parse if like is None else functools.partial(heritage.parse, heir)
-            module, is_mutable = parts.load(chunks, parser)
+            chunks = (piece and piece.chunks) or read(part)
+            text, tail = parts.json_and_tensors(chunks)
+            if check:
+                check(text)
+            graph, heir = heritage.load(text, part.linked)
+            module, is_mutable = parts.module_from(graph, text, tail)
             members = list(module.functions.items())
             return _Received(part.size, heir, module, members, chunks if is_mutable else None)
 
@@ -151,13 +152,11 @@ class Codec:
             known[index] = piece
         pieces = list(filter(None, known))
 
-        members: dict[str, Member] = {}
-        for piece in pieces:
-            for var, function in piece.members:
-                name = var.name_hint
-                old, _ = heritage.members.get(name, (None, None))
-                reusable = old is not None and not piece.heir.linked and _identical(old, var)
-                members[name] = (old if reusable else var, function)
+        members = {
+            var.name_hint: (heritage.global_var_for(var, piece.heir), function)
+            for piece in pieces
+            for var, function in piece.members
+        }
         ordered = [members[name] for name in manifest.order] or list(members.values())
         # The shell comes last, and a whole module is the only part.
         return module_of(ordered, like=pieces[-1].module if pieces else None)
@@ -183,7 +182,7 @@ def _identity(group: Group, module: IRModule) -> object:
 
 def _same_names(left: list[Member], right: list[Member]) -> bool:
     return all(
-        old.same_as(new) or _identical(old, new)
+        old.same_as(new) or identical(old, new)
         for (old, _), (new, _) in zip(left, right, strict=True)
     )
 

@@ -5,14 +5,15 @@ Users hold on to these, as in `after[var]` or `BindParams("main", {param: value}
 
 import functools
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import tvm_ffi
 
+from passwire_tvm import serialization
 from passwire_tvm.grafts import Graph
 from passwire_tvm.groups import Member
-from passwire_tvm.native import IRModule, ir
+from passwire_tvm.native import IRModule, identical, ir
 
 
 class _Signature(NamedTuple):
@@ -23,13 +24,13 @@ class _Signature(NamedTuple):
     params: dict[str, list[int]]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Heir:
     """One part of a result."""
 
     linked: bool
-    signatures: list[_Signature] = field(default_factory=list)
-    offers: list[tuple[int, Any]] = field(default_factory=list)
+    signatures: list[_Signature]
+    offers: list[tuple[int, Any]]
     """The nodes whose names the input had too, each with the input's object."""
 
 
@@ -37,38 +38,49 @@ class Heritage:
     def __init__(self, module: IRModule | None, split: bool) -> None:
         """`split` says that the result comes in several parts."""
         members = () if module is None else module.functions.items()
-        self.members: dict[str, Member] = {var.name_hint: (var, each) for var, each in members}
+        self._members: dict[str, Member] = {var.name_hint: (var, each) for var, each in members}
         self._split = split
+        self._has_input = module is not None
 
-    def parse(self, heir: Heir, text: bytes) -> Any:
-        """Load a part's JSON with the input's variables in it, and note them in `heir`."""
+    def load(self, text: bytes, linked: bool) -> tuple[Any, Heir]:
+        """Load a part's JSON, with the input's variables in it."""
+        if not self._has_input:
+            return serialization.load_graph(text, subnormals=True), Heir(linked, [], [])
         graph = Graph(text)
-        heir.signatures = list(_signatures_in(graph))
-        heir.offers = list(self._offers(heir))
+        signatures = list(_signatures_in(graph))
+        heir = Heir(linked, signatures, list(self._offers(signatures, linked)))
         for index, existing in heir.offers:
             graph.graft(index, existing)
-        return graph.load()
+        return graph.load(), heir
 
     def fits(self, heir: Heir) -> bool:
         """Whether a part that was loaded earlier, perhaps for another input, would load alike."""
-        now, earlier = list(self._offers(heir)), heir.offers
+        now, earlier = list(self._offers(heir.signatures, heir.linked)), heir.offers
         return len(now) == len(earlier) and all(
             index == old_index and existing.same_as(old)
             for (index, existing), (old_index, old) in zip(now, earlier, strict=True)
         )
 
-    def _offers(self, heir: Heir) -> Iterator[tuple[int, Any]]:
-        for name, global_var, params in heir.signatures:
-            if name not in self.members:
+    def global_var_for(self, var: Any, heir: Heir) -> Any:
+        """Where no function refers to a GlobalVar, the input's needs no graft and no new load."""
+        old, _ = self._members.get(var.name_hint, (None, None))
+        return old if old is not None and not heir.linked and identical(old, var) else var
+
+    def _offers(self, signatures: list[_Signature], linked: bool) -> Iterator[tuple[int, Any]]:
+        for name, global_var, indexes in signatures:
+            if name not in self._members:
                 continue
-            var, function = self.members[name]
-            unpaired = {key: iter(indexes) for key, indexes in params.items()}
+            var, function = self._members[name]
+            namesakes: dict[str, list[Any]] = {}
             for param in getattr(function, "params", ()):
-                index = next(unpaired[key], None) if (key := param.name) in unpaired else None
-                if index is not None and not (self._split and name in self._sharing):
-                    yield index, param
-            # Otherwise nothing refers to it, so the module can take it without a new load.
-            if heir.linked:
+                if (key := param.name) in indexes:
+                    namesakes.setdefault(key, []).append(param)
+            if namesakes and not (self._split and name in self._sharing):
+                for key, params in namesakes.items():
+                    # If a pass removed one of several with one name, there is no telling which.
+                    if len(params) == len(indexes[key]):
+                        yield from zip(indexes[key], params, strict=True)
+            if linked:
                 yield global_var, var
 
     @functools.cached_property
@@ -76,7 +88,7 @@ class Heritage:
         """The functions with a variable of an earlier one, which ConvertSSA may have renewed."""
         seen: set[int] = set()
         sharing = set()
-        for name, (_, function) in self.members.items():
+        for name, (_, function) in self._members.items():
             own = _variables_in(getattr(function, "params", ()))
             if not seen.isdisjoint(own):
                 sharing.add(name)

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Collection, Iterator
-from typing import Any
 
 from passwire_protos import blobs, manifests, pb
 from passwire_protos.faults import Code, Fault
@@ -29,10 +28,10 @@ class JobModules:
             module = self._load_file(self._job.read(request.module.parts[0]))
         else:
             read = functools.partial(blobs.chunks_of, contents=self._job.contents)
-            module = self._codec.join(request.module, lambda _: read, self._parse_part)
+            module = self._codec.join(request.module, lambda _: read, self._check_part)
         if request.HasField("locations"):
-            saved = serialization.save(module)
-            return parts.load([serialization.relocate(saved, request.locations)])[0]
+            relocated = serialization.relocate(serialization.save(module), request.locations)
+            return serialization.load_graph(relocated, subnormals=True)
         return module
 
     def save(self, module: IRModule, form: pb.Form) -> pb.Module:
@@ -51,14 +50,13 @@ class JobModules:
         screen(data, self._allowed)
         return serialization.load(data)
 
-    def _parse_part(self, data: bytes) -> Any:
+    def _check_part(self, data: bytes) -> None:
         # The caller's own engine will load the result, and expects its own version's passes.
         if not serialization.is_pristine(data):
             theirs = serialization.version_in(data)
             message = f"your {ENGINE} engine is version {theirs}, and the server's is {VERSION}"
             raise Fault(Code.INVALID_MODULE, message)
         screen(data, self._allowed)
-        return parts.parse(data)
 
 
 def graphs_of(job: Job) -> Iterator[bytes]:

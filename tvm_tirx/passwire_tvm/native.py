@@ -26,6 +26,7 @@ Function = Any
 Pass = Any
 
 current_context = tvm_ffi.get_global_func("transform.GetCurrentPassContext")
+identical = tvm_ffi.get_global_func("ffi.RecursiveEq")
 _structural_equal = tvm_ffi.get_global_func("ffi.StructuralEqual")
 
 

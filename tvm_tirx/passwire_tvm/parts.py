@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,9 +12,6 @@ from passwire_protos import blobs, pb
 from passwire_protos.blobs import Contents
 from passwire_tvm import serialization, tensors
 from passwire_tvm.native import IRModule
-
-Parse = Callable[[bytes], Any]
-"""Makes the graph from a part's JSON."""
 
 _MUTABLE_NODE = re.compile(rb'"ffi\.(?:Tensor|List|Dict)"')
 _MODULE = b'"ir.IRModule"'
@@ -54,14 +51,11 @@ def save(module: IRModule, locations: pb.Locations | None) -> Saved:
     return Saved(part, contents, global_vars, taken, _digest(tensor_chunks) if watchable else None)
 
 
-def parse(text: bytes) -> Any:
-    return serialization.load_graph(text, subnormals=True)
+def module_from(graph: Any, text: bytes, tail: list[bytes]) -> tuple[IRModule, bool]:
+    """Complete the graph that was loaded from `text`.
 
-
-def load(chunks: list[bytes], parse: Parse = parse) -> tuple[IRModule, bool]:
-    """Also tells whether the module has mutable nodes, and so must not be given out twice."""
-    text, tail = json_and_tensors(chunks)
-    graph = parse(text)
+    Also tells whether the module has mutable nodes, and so must not be given out twice.
+    """
     if tail:
         graph = tensors.put_back(graph, tail)
     return serialization.require_module(graph), bool(tail) or _has_mutable_nodes(text)
