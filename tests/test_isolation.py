@@ -100,13 +100,7 @@ def test_a_hook_that_raises_cancels_the_job(server, client, bystander):
 
 def test_ctrl_c_cancels_the_job(server, transport, tmp_path):
     (path := tmp_path / "module.json").write_text(MODULE)
-    # A test run in the background has inherited an order to ignore it. A preexec_fn could undo
-    # that too, but it forks this process, whose gRPC threads then write to the child's stderr.
-    heeding = (
-        "import os, signal, sys; signal.signal(signal.SIGINT, signal.SIG_DFL);"
-        " os.execv(sys.executable, [sys.executable, *sys.argv[1:]])"
-    )
-    command = [sys.executable, "-c", heeding, "-m", "passwire", "run", path, "-p", "test.Sleep"]
+    command = [sys.executable, "-m", "passwire", "run", path, "-p", "test.Sleep"]
     variables = {"PASSWIRE_URL": server.urls[transport], "PASSWIRE_TOKEN": server.token}
     await_jobs(server, running=0)
     with subprocess.Popen(command, env=os.environ | variables, stderr=subprocess.PIPE) as process:
