@@ -278,6 +278,18 @@ def test_with_the_cluster_gone_jobs_run_on_the_server(head, dask, client, thread
     assert host_of(dask, pid) and future.result()
 
 
+def test_a_server_stops_just_after_it_has_lost_the_scheduler(tmp_path):
+    with (
+        farm.Dask(tmp_path / "dask") as lost,
+        LiveServer(tmp_path / "data", "--dask", lost.address, workers=1) as server,
+    ):
+        wait_until(lambda: metric(server, "passwire_dask_up"))
+        lost.kill()
+        wait_until(lambda: not metric(server, "passwire_dask_up"))
+        server.process.terminate()
+        assert server.process.wait(30) == 0
+
+
 def test_dasks_tls_settings_pass_through(tmp_path):
     authority = trustme.CA()
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")

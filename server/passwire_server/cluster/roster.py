@@ -61,8 +61,9 @@ class Roster:
         self._watcher = asyncio.create_task(self._watch())
 
     async def close(self) -> None:
-        self._watcher.cancel()
-        await asyncio.wait([self._watcher])
+        # Dask's client swallows a cancellation that comes while it closes.
+        while self._watcher.cancel():
+            await asyncio.wait([self._watcher], timeout=0.5)
 
     async def _watch(self) -> None:
         while True:
