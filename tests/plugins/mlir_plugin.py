@@ -1,7 +1,6 @@
 """Passes for tests of the mlir engine. No stock pass emits remarks on a small module."""
 
-import os
-import signal
+import ctypes
 
 from iree.compiler import ir
 
@@ -40,4 +39,4 @@ def mark(times: int = 1):
 
 @register_pass()
 def segfault():
-    return lambda operation: os.kill(os.getpid(), signal.SIGSEGV)
+    return lambda operation: ctypes.string_at(0)
