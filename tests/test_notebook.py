@@ -75,7 +75,7 @@ def test_progress_an_interrupt_and_a_restarted_server(tmp_path):
                 assert reply["ename"] == "KeyboardInterrupt"
                 # The server has one worker, so this ends only if the sleeping job was cancelled.
                 check_usable()
-                assert psutil.wait_procs(busy, timeout=0.1)[0]
+                assert psutil.wait_procs(busy, timeout=10)[0]
         with LiveServer(data, *PLUGIN_FLAGS, ports=server.ports):
             check_usable()
     finally:

@@ -4,7 +4,9 @@ import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import grpc
 import psutil
@@ -66,6 +68,19 @@ def test_metrics_follow_the_requests(server, grpc_client):
     assert [now - was for now, was in zip(readings(), before, strict=True)] == [1, 2, 3, 1]
 
 
+def end_the_wait(server, runs):
+    """Let runs of test.Await go on. A job can hold its slot before its worker exists."""
+
+    def signal_all():
+        for worker in server.workers():
+            with suppress(psutil.Error, OSError):
+                if "passwire-scratch-" in (folder := worker.cwd()):
+                    Path(folder, "go").touch()
+        return all(run.done() for run in runs)
+
+    eventually(signal_all)
+
+
 def test_a_stop_lets_open_runs_end_and_sends_their_spans(tmp_path, collector):
     url, spans = collector
     flags = ("--otlp-endpoint", url, "--drain-seconds", 200)
@@ -94,8 +109,7 @@ def test_a_stop_lets_open_runs_end_and_sends_their_spans(tmp_path, collector):
         for client in clients:
             with pytest.raises(passwire.Unavailable, match="stopping"):
                 client.run(MODULE, "")
-        for worker in workers:
-            open(f"{worker.cwd()}/go", "w").close()
+        end_the_wait(server, runs)
         assert all(attribute(run.result(), "pid") for run in runs)
 
         server.process.terminate()
@@ -162,9 +176,7 @@ def test_kill_9_leaves_nothing_behind_and_runs_resume(tmp_path):
         assert isinstance(job.exception(), passwire.Unavailable)
 
         with probed_server(tmp_path, env=env, ports=server.ports) as successor:
-            await_jobs(successor, running=2)
-            for worker in successor.workers():
-                open(f"{worker.cwd()}/go", "w").close()
+            end_the_wait(successor, runs)
             assert all(attribute(run.result(), "pid") for run in runs)
     for events in seen.values():
         names = [event.started.info.name or "end" for event in events]
