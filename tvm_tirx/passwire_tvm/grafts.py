@@ -78,7 +78,7 @@ class Graph:
 
     def load(self) -> Any:
         if not self._objects:
-            return serialization.load_graph(self._text, subnormals=True)
+            return serialization.load_graph(self._text)
         with _registering:
             _register_graft_type()
         for index in self._objects:
@@ -86,7 +86,7 @@ class Graph:
         token = _grafts.set(self._objects)
         try:
             text = self._head + _OPENING + _BETWEEN.join(self._nodes)
-            return serialization.load_graph(text, subnormals=True)
+            return serialization.load_graph(text)
         finally:
             _grafts.reset(token)
 

@@ -45,7 +45,7 @@ class Heritage:
     def load(self, text: bytes, linked: bool) -> tuple[Any, Heir]:
         """Load a part's JSON, with the input's variables in it."""
         if not self._has_input:
-            return serialization.load_graph(text, subnormals=True), Heir(linked, [], [])
+            return serialization.load_graph(text), Heir(linked, [], [])
         graph = Graph(text)
         signatures = list(_signatures_in(graph))
         heir = Heir(linked, signatures, list(self._offers(signatures, linked)))

@@ -31,7 +31,7 @@ class JobModules:
             module = self._codec.join(request.module, lambda _: read, self._check_part)
         if request.HasField("locations"):
             relocated = serialization.relocate(serialization.save(module), request.locations)
-            return serialization.load_graph(relocated, subnormals=True)
+            return serialization.load_graph(relocated)
         return module
 
     def save(self, module: IRModule, form: pb.Form) -> pb.Module:

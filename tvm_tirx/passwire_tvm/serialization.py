@@ -44,10 +44,10 @@ def normalize(data: bytes) -> bytes:
 
 
 def load(data: bytes) -> IRModule:
-    return require_module(load_graph(data))
+    return require_module(load_graph(data, subnormals=False))
 
 
-def load_graph(data: bytes, subnormals: bool = False) -> Any:
+def load_graph(data: bytes, subnormals: bool = True) -> Any:
     """`load_json` refuses a subnormal float64, but a module in memory may well hold one."""
     try:
         try:
@@ -106,4 +106,4 @@ def relocate(data: bytes, locations: pb.Locations) -> bytes:
         data = _SOURCE_LOC.sub(b'{"type":"ir.UnknownLoc","data":null}', data)
         data = _SPAN_POSITION.sub(rb'\1"line":0,"column":0,"end_line":0,"end_column":0', data)
     # Nodes that were distinct may now be equal. Saving again numbers them one way only.
-    return save(load_graph(data, subnormals=True))
+    return save(load_graph(data))
