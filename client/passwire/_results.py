@@ -22,7 +22,7 @@ from passwire_protos import pb
 
 _LOADED_TOGETHER = 32
 READABLE_SUFFIXES = (".py", ".txt")
-_BYTECODE_SUFFIX = ".mlirbc"
+BYTECODE_SUFFIX = ".mlirbc"
 _LIBRARY_VERSION = re.compile(r"(?<=\.so)(\.\d+)+$")
 _ARTIFACT_FORMS = {
     **dict.fromkeys((".so", ".dylib"), pb.FORM_LIBRARY),
@@ -105,7 +105,7 @@ class Result(_Product):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the serialized module, the readable IR (.py, .txt) or MLIR bytecode (.mlirbc)."""
-        if content_suffix(path) == _BYTECODE_SUFFIX and "mlir" in self.engine:
+        if content_suffix(path) == BYTECODE_SUFFIX and "mlir" in self.engine:
             conversion = self._conversion(pb.FORM_FILE)
             config = conversion.request.context.config
             if config.get("emit_bytecode") != "true":

@@ -10,7 +10,7 @@ from passwire._cli.main import PRINTS_DIAGNOSTICS, PRINTS_MODULE
 from passwire._files import content_suffix
 from passwire._inputs import read_text
 from passwire._options import Options
-from passwire._results import READABLE_SUFFIXES
+from passwire._results import BYTECODE_SUFFIX, READABLE_SUFFIXES
 from passwire_protos import pb
 from passwire_protos.mlir_text import INPUT_NAME, SCRIPT_NAME, headline, rename_in_event, with_notes
 
@@ -44,7 +44,7 @@ def take_mlir_flags(flags: dict[str, Any], options: Options) -> None:
     file, output = flags.get("file"), flags.get("output")
     if script := flags.pop("transform_script"):
         config["transform_script"] = read_text(script)
-    if output and content_suffix(output) == ".mlirbc":
+    if output and content_suffix(output) == BYTECODE_SUFFIX:
         config["emit_bytecode"] = True
     as_text = "output" in flags and (not output or content_suffix(output) in READABLE_SUFFIXES)
     if "emit_bytecode" in config and as_text:
