@@ -98,6 +98,12 @@ def test_the_current_target_is_forwarded(client):
     assert_same(after, lowering("c")(MODULE))
 
 
+def test_a_result_answers_to_the_inputs_global_vars(client):
+    with PassContext(client=client):
+        after = tirx.transform.UnrollLoop()(MODULE)
+    assert all(after[var].same_as(after[var.name_hint]) for var in MODULE.functions)
+
+
 def test_editing_a_result_does_not_edit_the_next_one(client):
     for _ in range(2):
         with PassContext(client=client):

@@ -176,6 +176,7 @@ def test_kill_9_leaves_nothing_behind_and_runs_resume(tmp_path):
         assert isinstance(job.exception(), passwire.Unavailable)
 
         with probed_server(tmp_path, env=env, ports=server.ports) as successor:
+            await_jobs(successor, running=2)
             end_the_wait(successor, runs)
             assert all(attribute(run.result(), "pid") for run in runs)
     for events in seen.values():
